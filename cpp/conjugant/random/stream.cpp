@@ -1,0 +1,154 @@
+#include "conjugant/random/stream.hpp"
+
+#include <cstring>
+
+#include "conjugant/math/elementary.hpp"
+
+namespace conjugant {
+namespace {
+
+// A position owns 256 counters: rejection samplers use one for each attempt. An attempt fails with
+// probability below 0.05, so the last one is never reached, and serves for the boost.
+constexpr int attempt_bits = 8;
+constexpr std::uint64_t boost_attempt = 255;
+
+template <class T>
+struct Pair {
+  T first, second;
+};
+
+// The top 52 bits as (k + ½) / 2⁵².
+template <class T>
+CONJUGANT_INLINE T open_uniform(const BitsOf<T>& bits) {
+  return reinterpret<T>((bits >> 12) | 0x3ff0000000000000) - (1 - 0x1p-53);
+}
+
+// Box and Muller's transform. It never rejects, so all lanes stay in step. The angle is uniform on
+// ±π/4; one bit swaps sine and cosine and one negates both, which covers the circle.
+template <class T>
+CONJUGANT_INLINE Pair<T> normal_pair(const BitsOf<T>& radius_bits, const BitsOf<T>& angle_bits) {
+  static constexpr auto sine_terms = inverse_factorials<8>(1, 2, -1.0);
+  static constexpr auto cosine_terms = inverse_factorials<8>(2, 2, -1.0);
+  const T length = sqrt<T>(-2.0 * log_of_normal(open_uniform<T>(radius_bits)));
+  const T radius = reinterpret<T>(bits_of(length) | (angle_bits >> 63 << 63));
+  const T angle = (open_uniform<T>(angle_bits << 2) - 0.5) * (std::numbers::pi / 2),
+          angle2 = angle * angle;
+  const T sine = angle * polynomial(angle2, sine_terms),
+          cosine = 1.0 - angle2 * polynomial(angle2, cosine_terms);
+  const auto swap = open_uniform<T>(angle_bits << 1) < 0.5;
+  return {radius * select(swap, sine, cosine), radius * select(swap, cosine, sine)};
+}
+
+// One attempt of Marsaglia and Tsang's (2000) method for Gamma(d + ⅓): the draw, or NaN.
+template <class T>
+T attempt_gamma(Key key, std::uint64_t first_item, std::uint64_t counter, const T& d) {
+  // The block's 128 bits: 52 for the radius, 40 for the angle and 36 for the test.
+  const auto [low, high] = philox<BitsOf<T>>(key, consecutive<T>(first_item), counter);
+  const T z = normal_pair<T>(low, (high >> 24 << 24) | (1 << 23)).first;
+  const T u = open_uniform<T>((high << 40) | (low << 52 >> 24) | (1 << 27));
+  const T w = z * inverse_sqrt<T>(9.0 * d), grown = 1.0 + w, cube = grown * grown * grown;
+  // The log acceptance ratio is z²/2 + d (1 - v + log v) with v = (1 + w)³. For small w it cancels
+  // down to -3d (w⁴/4 - w⁵/5 + ...), which keeps its digits at any d.
+  const T direct = 0.5 * z * z + d * (1.0 - cube + log_of_normal(cube));
+  const T series = d * square<T>(w * w) * (-0.75 + w * (0.6 - 0.5 * w));
+  return select(grown > 0.0 && log_of_normal(u) < select(d < 1e5, direct, series), d * cube,
+                not_a_number);
+}
+
+template <class T>
+void retry_gamma(Key key, std::uint64_t first_item, std::uint64_t counter, const T& d, T& draw) {
+  for (std::uint64_t attempt = 1; attempt < boost_attempt && any(draw != draw); ++attempt)
+    draw = select(draw == draw, draw, attempt_gamma(key, first_item, counter + attempt, d));
+}
+
+// Few lanes need another attempt, so only their registers make one.
+void retry_gamma(Key key, std::uint64_t first_item, std::uint64_t counter, const Wide& d,
+                 Wide& draw) {
+  for (int k = 0; k < lane_count<Wide> / register_width; ++k) {
+    Lane part = Lane::from_parts([&](int) { return draw.part[k]; });
+    retry_gamma(key, first_item + k * register_width, counter,
+                Lane::from_parts([&](int) { return d.part[k]; }), part);
+    draw.part[k] = part.part[0];
+  }
+}
+
+}  // namespace
+
+template <class T>
+T GammaDraw<T>::value() const {
+  return any(log_boost != 0.0) ? base * exp(log_boost) : base;
+}
+
+template <class T>
+T GammaDraw<T>::root() const {
+  return any(log_boost != 0.0) ? sqrt(base) * exp<T>(0.5 * log_boost) : sqrt(base);
+}
+
+template <class T>
+T GammaDraw<T>::log_value() const {
+  return log(base) + log_boost;
+}
+
+// Works in Wide whenever there is enough to fill it: its lanes then run over positions too.
+template <class T>
+template <class Transform>
+void Stream<T>::fill_pairs(T* out, Index count, Transform transform) {
+  const auto fill_in = [&]<class Work>(std::type_identity<Work>) {
+    constexpr int items = lane_count<T>, positions = lane_count<Work> / items;
+    const auto index = consecutive<Work>(0);
+    const auto item = (index & (items - 1)) + first_item_;
+    const auto offset = index >> std::countr_zero(unsigned(items));
+    for (Index done = 0; done < count; done += 2 * positions) {
+      const auto block =
+          philox<BitsOf<Work>>(key_, item, (offset + (position_ + done / 2)) << attempt_bits);
+      Pair<Work> pair = transform(std::type_identity<Work>(), block);
+      for (Index i = 0; i < positions && done + 2 * i < count; ++i) {
+        std::memcpy(lanes(out[done + 2 * i]), lanes(pair.first) + i * items, sizeof(T));
+        if (done + 2 * i + 1 < count)
+          std::memcpy(lanes(out[done + 2 * i + 1]), lanes(pair.second) + i * items, sizeof(T));
+      }
+    }
+  };
+  if constexpr (std::is_same_v<T, Wide>) fill_in(std::type_identity<Wide>());
+  else if (count * lane_count<T> > 2 * register_width) fill_in(std::type_identity<Wide>());
+  else fill_in(std::type_identity<Lane>());
+  position_ += (count + 1) / 2;
+}
+
+template <class T>
+void Stream<T>::fill_uniform(T* out, Index count) {
+  fill_pairs(out, count,
+             []<class Work>(std::type_identity<Work>, const auto& block) CONJUGANT_LAMBDA {
+               return Pair<Work>{open_uniform<Work>(block.low), open_uniform<Work>(block.high)};
+             });
+}
+
+template <class T>
+void Stream<T>::fill_normal(T* out, Index count) {
+  fill_pairs(out, count,
+             []<class Work>(std::type_identity<Work>, const auto& block)
+                 CONJUGANT_LAMBDA { return normal_pair<Work>(block.low, block.high); });
+}
+
+template <class T>
+GammaDraw<T> Stream<T>::gamma(const T& shape) {
+  const std::uint64_t counter = position_++ << attempt_bits;
+  // Gamma(a) = Gamma(a + 1) · U^(1/a) reaches the shapes below 1.
+  const auto boosted = shape < 1.0;
+  const T d = select(boosted, shape + 1.0, shape) - 1.0 / 3;
+  GammaDraw<T> draw{attempt_gamma(key_, first_item_, counter, d), 0.0};
+  retry_gamma(key_, first_item_, counter, d, draw.base);
+  if (any(boosted)) {
+    const auto block =
+        philox<BitsOf<T>>(key_, consecutive<T>(first_item_), counter + boost_attempt);
+    draw.log_boost = select(boosted, log_of_normal(open_uniform<T>(block.low)) / shape, 0.0);
+  }
+  return draw;
+}
+
+#define INSTANTIATE(T)          \
+  template struct GammaDraw<T>; \
+  template class Stream<T>;
+CONJUGANT_FOR_EACH_NUMBER(INSTANTIATE)
+
+}  // namespace conjugant

@@ -1,0 +1,69 @@
+// A view of a matrix whose entries are numbers of any lane type.
+#pragma once
+
+#include "conjugant/runtime/lanes.hpp"
+
+namespace conjugant {
+
+template <class T>
+struct Matrix {
+  T* data = nullptr;
+  Index rows = 0, cols = 0;
+  Index row_stride = 0, col_stride = 1;  // one of the two is 1
+
+  CONJUGANT_INLINE T& operator()(Index i, Index j) const {
+    return data[i * row_stride + j * col_stride];
+  }
+  // Flat access, for a matrix without gaps.
+  CONJUGANT_INLINE T& operator[](Index i) const { return data[i]; }
+  Index size() const { return rows * cols; }
+
+  Matrix transposed() const { return {data, cols, rows, col_stride, row_stride}; }
+  Matrix block(Index i, Index j, Index height, Index width) const {
+    return {data + i * row_stride + j * col_stride, height, width, row_stride, col_stride};
+  }
+};
+
+// Calls f(i, j) for each entry of a, in the order of memory.
+template <class T, class F>
+CONJUGANT_INLINE void for_each_entry(const Matrix<T>& a, F f) {
+  const Index rows = a.rows, cols = a.cols;
+  if (a.col_stride == 1) {
+    for (Index i = 0; i < rows; ++i)
+      for (Index j = 0; j < cols; ++j) f(i, j);
+  } else {
+    for (Index j = 0; j < cols; ++j)
+      for (Index i = 0; i < rows; ++i) f(i, j);
+  }
+}
+
+template <class T>
+void fill(Matrix<T> a, double value) {
+  for_each_entry(a, [&](Index i, Index j) CONJUGANT_LAMBDA { a(i, j) = value; });
+}
+
+template <class From, class T>
+void copy(Matrix<From> from, Matrix<T> to) {
+  for_each_entry(to, [&](Index i, Index j) CONJUGANT_LAMBDA { to(i, j) = from(i, j); });
+}
+
+template <class T>
+void set_identity(Matrix<T> a) {
+  fill(a, 0.0);
+  for (Index i = 0; i < a.rows; ++i) a(i, i) = 1.0;
+}
+
+// Copies the lower triangle over the upper one.
+template <class T>
+void mirror_lower(Matrix<T> a) {
+  for (Index i = 0; i < a.rows; ++i)
+    for (Index j = i + 1; j < a.cols; ++j) a(i, j) = a(j, i);
+}
+
+// The values of one item.
+template <class T>
+void copy_lane(Matrix<T> from, Index item, Matrix<double> to) {
+  for_each_entry(to, [&](Index i, Index j) { to(i, j) = lane(from(i, j), item); });
+}
+
+}  // namespace conjugant

@@ -1,0 +1,194 @@
+#include "conjugant/runtime/stack.hpp"
+
+#include <algorithm>
+
+#include "conjugant/runtime/errors.hpp"
+#include "conjugant/runtime/transpose.hpp"
+
+namespace conjugant {
+namespace {
+
+// The stride of a stack along the axis that is `back` places from the end of a broadcast batch.
+Index broadcast_stride(const Stack& stack, Index back) {
+  const Index axis = std::ssize(stack.batch) - back;
+  return axis < 0 || stack.batch[axis] == 1 ? 0 : stack.batch_strides[axis];
+}
+
+const double* as_doubles(const char* address) { return reinterpret_cast<const double*>(address); }
+
+}  // namespace
+
+Index item_count(const Shape& shape) {
+  Index count = 1;
+  for (const Index length : shape) count *= length;
+  return count;
+}
+
+std::string to_string(const Shape& shape) {
+  std::string text;
+  for (const Index length : shape)
+    text.append(text.empty() ? "" : ", ").append(std::to_string(length));
+  return std::string("(").append(text).append(shape.size() == 1 ? ",)" : ")");
+}
+
+std::string at_batch_index(const Shape& batch, Index item) {
+  if (batch.empty()) return "";
+  Shape index(batch.size());
+  for (Index axis = std::ssize(batch) - 1; axis >= 0; item /= batch[axis--])
+    index[axis] = item % batch[axis];
+  return " at batch index " + (index.size() == 1 ? std::to_string(index[0]) : to_string(index));
+}
+
+Shape broadcast(std::initializer_list<NamedShape> shapes) {
+  Shape common;
+  for (const auto& [name, shape] : shapes) {
+    if (shape.size() > common.size())
+      common.insert(common.begin(), shape.size() - common.size(), 1);
+    for (std::size_t back = 1; back <= shape.size(); ++back) {
+      Index& length = common[common.size() - back];
+      const Index other = shape[shape.size() - back];
+      if (length == 1) length = other;
+      if (other == 1 || other == length) continue;
+      std::string list;
+      for (const auto& each : shapes)
+        list.append(list.empty() ? "" : ", ")
+            .append(each.name)
+            .append(" has ")
+            .append(to_string(each.shape));
+      fail("the batch shapes do not broadcast: ", list);
+    }
+  }
+  return common;
+}
+
+Stack Stack::of(const double* data, const Shape& batch, Index rows, Index cols) {
+  Stack stack{reinterpret_cast<const char*>(data), batch, batch, rows, cols, 8 * cols, 8, nullptr};
+  Index stride = 8 * rows * cols;
+  for (Index axis = std::ssize(batch) - 1; axis >= 0; stride *= batch[axis--])
+    stack.batch_strides[axis] = stride;
+  return stack;
+}
+
+Stack Stack::row_range(Index first, Index count) const {
+  Stack range = *this;
+  range.data += first * row_stride;
+  range.rows = count;
+  return range;
+}
+
+Reader::Reader(const Stack& source, const Shape& batch)
+    : stack(source), batch_(batch), contiguous_(source.has_contiguous_items()) {
+  Index inner_items = 1;
+  for (Index back = 1; back <= std::ssize(batch); ++back) {
+    const Index length = batch[batch.size() - back], stride = broadcast_stride(stack, back);
+    if (length == 1) continue;
+    if (inner_items == 1) step_ = stride;
+    if (stride != step_ * inner_items) evenly_spaced_ = false;
+    inner_items *= length;
+  }
+}
+
+const char* Reader::address(Index item) const {
+  if (evenly_spaced_) return stack.data + item * step_;
+  const char* place = stack.data;
+  for (Index back = 1; item > 0; ++back) {
+    const Index length = batch_[batch_.size() - back];
+    place += item % length * broadcast_stride(stack, back);
+    item /= length;
+  }
+  return place;
+}
+
+Stack Reader::item(Index item) const {
+  return {address(item),  {}, {}, stack.rows, stack.cols, stack.row_stride, stack.col_stride,
+          stack.converter};
+}
+
+template <class T>
+void Reader::load(Index first, Index count, T* to) const {
+  if constexpr (!is_scalar<T>) {
+    using registers::W;
+    const Index size = stack.size(), step = step_;
+    if (contiguous_ && evenly_spaced_ && count == lane_count<T>) {
+      const char* items = stack.data + first * step;
+      if (size >= W) {
+        for (int k = 0; k < lane_count<T> / W; ++k, items += W * step)
+          registers::read_blocks([&](int i) { return as_doubles(items + i * step); }, size, to, k);
+        return;
+      }
+      if (step == 8 * size)
+        return with_fixed<W - 1>(
+            size, [&](auto fixed) { registers::read_narrow<fixed>(as_doubles(items), to); });
+    }
+  }
+  gather(first, count, to);
+}
+
+// The general case: a short group, an uneven broadcast, odd strides or another element type.
+template <class T>
+void Reader::gather(Index first, Index count, T* to) const {
+  constexpr int width = lane_count<T>;
+  const Converter read = stack.converter ? stack.converter : convert<double>;
+  const Index size = stack.size();
+  if (size == 0) return;
+  if (evenly_spaced_ && count == width && width > 1) {  // one run across the items for each entry
+    const char* items = address(first);
+    for (Index i = 0; i < stack.rows; ++i)
+      for (Index j = 0; j < stack.cols; ++j)
+        read(items + i * stack.row_stride + j * stack.col_stride, step_, width, lanes(*to++), 1);
+    return;
+  }
+  const char* items[width];
+  items[0] = address(first);
+  for (Index i = 1; i < width; ++i) items[i] = i < count ? address(first + i) : items[i - 1];
+  if (contiguous_ && count == 1) {
+    for (Index e = 0; e < size; ++e) to[e] = as_doubles(items[0])[e];
+    return;
+  }
+  if constexpr (width > 1) {
+    using registers::W;
+    if (contiguous_ && size >= W) {
+      for (int k = 0; k < width / W; ++k)
+        registers::read_blocks([&](int i) { return as_doubles(items[k * W + i]); }, size, to, k);
+      return;
+    }
+  }
+  for (Index item = 0; item < width; ++item) {
+    double* values = lanes(*to) + item;
+    if (contiguous_) {
+      convert<double>(items[item], 8, size, values, width);
+    } else if (stack.rows > stack.cols) {
+      for (Index j = 0; j < stack.cols; ++j)
+        read(items[item] + j * stack.col_stride, stack.row_stride, stack.rows, values + j * width,
+             stack.cols * width);
+    } else {
+      for (Index i = 0; i < stack.rows; ++i)
+        read(items[item] + i * stack.row_stride, stack.col_stride, stack.cols,
+             values + i * stack.cols * width, width);
+    }
+  }
+}
+
+template <class T>
+void store_items(const T* from, Index size, Index count, double* items) {
+  if constexpr (!is_scalar<T>) {
+    using registers::W;
+    if (count == lane_count<T>) {
+      if (size < W)
+        return with_fixed<W - 1>(size,
+                                 [&](auto fixed) { registers::write_narrow<fixed>(from, items); });
+      for (int k = 0; k < lane_count<T> / W; ++k)
+        registers::write_blocks(from, k, size, items + k * W * size);
+      return;
+    }
+  }
+  for (Index item = 0; item < count; ++item)
+    for (Index e = 0; e < size; ++e) items[item * size + e] = lane(from[e], item);
+}
+
+#define INSTANTIATE(T)                                \
+  template void Reader::load(Index, Index, T*) const; \
+  template void store_items(const T*, Index, Index, double*);
+CONJUGANT_FOR_EACH_NUMBER(INSTANTIATE)
+
+}  // namespace conjugant

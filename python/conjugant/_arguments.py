@@ -1,0 +1,119 @@
+"""Checks and converts what users pass in."""
+
+from __future__ import annotations
+
+import operator
+from math import inf
+from typing import Any
+
+import numpy as np
+
+from conjugant import _core
+from conjugant._typing import Array, ArrayLike, Positions, Seed, Selection, Shape, Size
+
+
+def as_real(value: Any, name: str) -> Array:
+    """Any array-like of real numbers as native float64, copied only if it has to be."""
+    if getattr(value, "_mask", None) is not None and np.ma.is_masked(value):
+        raise ValueError(f"{name} has masked entries; drop them, or fill them in first")
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{name} must be a rectangular array of numbers: {error}") from None
+    if array.dtype.kind == "O":
+        for entry in array.flat:
+            if entry is None or isinstance(entry, str | bytes) or not hasattr(entry, "__float__"):
+                raise TypeError(f"{name} must hold real numbers, but holds {entry!r}")
+            if isinstance(entry, np.complexfloating):
+                raise TypeError(f"{name} must hold real numbers, but holds the complex {entry}")
+    elif array.dtype.kind not in "biuf":
+        raise TypeError(f"{name} must hold real numbers, but has dtype {array.dtype}")
+    array = np.asarray(array, dtype=np.float64)
+    return array if array.flags.aligned else array.copy()
+
+
+def finite(value: object, name: str, event_ndim: int = 0) -> Array:
+    """A read-only copy of a parameter with finite entries."""
+    return _core.parameter(value, name, event_ndim, -inf, False)
+
+
+def positive(value: object, name: str, event_ndim: int = 0) -> Array:
+    """A read-only copy of a parameter with finite, positive entries."""
+    return _core.parameter(value, name, event_ndim, 0.0, False)
+
+
+def at_batch_index(index: Any) -> str:
+    """The words that place an item in an error message; none without batch axes."""
+    place = tuple(int(i) for i in index)
+    return f" at batch index {place[0] if len(place) == 1 else place}" if place else ""
+
+
+def require(condition: Any, name: str, need: str, found: ArrayLike) -> None:
+    """Raises for the first item of a batch at which the condition fails."""
+    if not np.all(condition):
+        index = tuple(np.argwhere(~np.asarray(condition))[0])
+        value = np.broadcast_to(found, np.shape(condition))[index]
+        raise ValueError(f"{name}{at_batch_index(index)} must be {need}, but is {value}")
+
+
+def broadcast_batches(**shapes: Shape) -> Shape:
+    try:
+        return np.broadcast_shapes(*shapes.values())
+    except ValueError:
+        found = ", ".join(f"{name} has {shape}" for name, shape in shapes.items())
+        raise ValueError(f"the batch shapes do not broadcast: {found}") from None
+
+
+def probability(value: ArrayLike, name: str) -> Array:
+    """Probabilities in [0, 1]. A NaN passes, and spoils only its own result."""
+    array = as_real(value, name)
+    require(~((array < 0) | (array > 1)), name, "between 0 and 1", array)
+    return array
+
+
+def exactly_one(**options: ArrayLike | None) -> tuple[str, ArrayLike]:
+    given = [(name, value) for name, value in options.items() if value is not None]
+    if len(given) != 1:
+        found = " and ".join(name for name, _ in given) or "none"
+        raise TypeError(f"give exactly one of {', '.join(options)}; got {found}")
+    return given[0]
+
+
+def whole_number(value: Any, name: str, least: int = 0) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be an integer, but is {value!r}") from None
+    if not least <= number < 2**62:
+        need = f"at least {least}" if number < least else "below 2**62"
+        raise ValueError(f"{name} must be {need}, but is {number}")
+    return number
+
+
+def as_shape(size: Size) -> Shape:
+    if type(size) is tuple and not size:
+        return size
+    lengths: Any = size if np.iterable(size) else (size,)
+    return tuple([whole_number(length, "size") for length in lengths])
+
+
+def as_positions(selection: Selection, length: int, name: str) -> Positions:
+    """Distinct positions below `length`, from an integer, a list, a slice or a boolean mask."""
+    index: Any = selection if isinstance(selection, slice) else np.atleast_1d(selection)
+    if not isinstance(index, slice) and index.size == 0:
+        index = slice(0)
+    try:
+        positions: Positions = np.arange(length)[index]
+    except IndexError as error:
+        raise ValueError(f"{name} must select among {length} positions: {error}") from None
+    if positions.ndim != 1:
+        raise ValueError(f"{name} must be one-dimensional, but has shape {positions.shape}")
+    if (counts := np.bincount(positions, minlength=1)).max() > 1:
+        raise ValueError(f"{name} selects position {counts.argmax()} more than once")
+    return positions
+
+
+def random_key(rng: Seed) -> int:
+    """The 64-bit key of the core's streams. It moves a `Generator` on by two draws."""
+    generator = rng if type(rng) is np.random.Generator else np.random.default_rng(rng)
+    return int(generator.random() * 2**32) << 32 | int(generator.random() * 2**32)

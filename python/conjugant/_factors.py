@@ -1,0 +1,183 @@
+"""Shapes and indices around the core's factors. A factor is the lower-triangular L of Σ = L L'.
+
+Each operation keeps the diagonal and recurrence forms where it can, so that they cost O(n).
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from conjugant import _core
+from conjugant._arguments import at_batch_index
+from conjugant._core import Factor
+from conjugant._memory import require_memory
+from conjugant._typing import Array, ArrayLike, Mask, Positions
+
+# The forms of cpp/conjugant/math/covariance.hpp, and the columns of recurrence.hpp.
+CHOLESKY, WHITENER, DIAGONAL, RECURRENCE = range(4)
+READ, NOISE, DECAY, GAIN = range(4)
+
+
+def _stored_diagonal(form: int, values: Array) -> Array:
+    if form == DIAGONAL:
+        return values
+    return values[..., NOISE] if form == RECURRENCE else np.diagonal(values, 0, -2, -1)
+
+
+def make(form: int, values: Array) -> Factor:
+    """The factor with these values, which it takes over."""
+    log_det = (-2 if form == WHITENER else 2) * np.log(_stored_diagonal(form, values)).sum(-1)
+    return Factor(form, np.ascontiguousarray(values), np.asarray(log_det))
+
+
+def size(factor: Factor) -> int:
+    return int(factor.values.shape[-1 if factor.form == DIAGONAL else -2])
+
+
+def is_dense(factor: Factor) -> bool:
+    return factor.form in (CHOLESKY, WHITENER)
+
+
+def pivots(factor: Factor) -> Array:
+    """The diagonal of L."""
+    diagonal = _stored_diagonal(factor.form, factor.values)
+    return 1 / diagonal if factor.form == WHITENER else diagonal
+
+
+def lower(factor: Factor) -> Array:
+    """L, as a dense matrix that must not be changed."""
+    if factor.form == CHOLESKY:
+        return factor.values
+    require_memory((2.0 + factor.log_det.size) * size(factor) ** 2)
+    return factor.color(np.eye(size(factor)))
+
+
+def matrix(factor: Factor) -> Array:
+    """Σ, as a dense matrix."""
+    root = lower(factor)
+    return root @ root.mT
+
+
+def variances(factor: Factor) -> Array:
+    """The diagonal of Σ."""
+    if factor.form == RECURRENCE:
+        return _core.recurrence_variances(factor.values)
+    return np.square(factor.values) if factor.form == DIAGONAL else squared_norm(lower(factor), 1)
+
+
+def squared_norm(x: Array, event_ndim: int) -> Array:
+    return np.asarray(np.square(x).sum(tuple(range(-event_ndim, 0))))
+
+
+def scaled(factor: Factor, multiplier: ArrayLike) -> Factor:
+    """The factor of multiplier · Σ."""
+    root = np.sqrt(multiplier)[..., None]
+    if factor.form == DIAGONAL:
+        return make(DIAGONAL, factor.values * root)
+    if factor.form == RECURRENCE:
+        root = np.where(np.arange(4) <= NOISE, root, 1.0)
+    root = root[..., None, :]
+    return make(
+        factor.form, factor.values / root if factor.form == WHITENER else factor.values * root
+    )
+
+
+def _recurrence(factor: Factor) -> Array:
+    """The steps of a diagonal or a recurrence."""
+    if factor.form == RECURRENCE:
+        return factor.values
+    return factor.values[..., None] * (np.arange(4) == NOISE)
+
+
+def _reversed_transpose(factor: Factor) -> Factor:
+    """L' with its rows and columns in reverse order, which is lower triangular again."""
+    if is_dense(factor):
+        return make(factor.form, factor.values.mT[..., ::-1, ::-1])
+    return make(RECURRENCE, _recurrence(factor)[..., ::-1, [GAIN, NOISE, DECAY, READ]])
+
+
+def color_transposed(factor: Factor, x: Array) -> Array:
+    """L' x."""
+    return _reversed_transpose(factor).color(x[..., ::-1, :])[..., ::-1, :]
+
+
+def solve(factor: Factor, x: Array) -> Array:
+    """Σ⁻¹ x."""
+    return _reversed_transpose(factor).whiten(factor.whiten(x)[..., ::-1, :])[..., ::-1, :]
+
+
+def from_root(z: Array) -> Factor:
+    """The factor of Z Z', found without forming that product."""
+    return make(CHOLESKY, _core.lower_root(z))
+
+
+def side_by_side(*blocks: Array) -> Array:
+    """[A B ...], for matrices whose batches broadcast."""
+    batch = np.broadcast_shapes(*(block.shape[:-2] for block in blocks))
+    return np.concatenate([np.broadcast_to(b, batch + b.shape[-2:]) for b in blocks], axis=-1)
+
+
+def transformed(factor: Factor, a: Array, name: str) -> Factor:
+    """The factor of A Σ A', which must be positive definite."""
+    z = color_transposed(factor, a.mT).mT
+    root = _core.lower_root(z)
+    dependent = np.diagonal(root, 0, -2, -1) <= 1e-14 * np.sqrt(squared_norm(root, 1))
+    if dependent.any():
+        *item, position = np.argwhere(dependent)[0]
+        raise ValueError(
+            f"{name}{at_batch_index(item)} must have full rank, but output {position} is a linear"
+            " combination of the earlier ones, so the result would have no density"
+        )
+    return make(CHOLESKY, root)
+
+
+def mask_of(positions: Positions, length: int) -> Mask:
+    mask = np.zeros(length, dtype=bool)
+    mask[positions] = True
+    return mask
+
+
+def marginal(factor: Factor, keep: Positions) -> Factor:
+    """The factor of Σ[keep, keep]."""
+    if factor.form == DIAGONAL:
+        return make(DIAGONAL, factor.values[..., keep])
+    if is_dense(factor):
+        return from_root(lower(factor)[..., keep, :])
+    ordered = np.sort(keep)
+    kept = make(RECURRENCE, _core.recurrence_marginal(factor.values, mask_of(keep, size(factor))))
+    if np.array_equal(keep, ordered):
+        return kept
+    return from_root(lower(kept)[..., np.searchsorted(ordered, keep), :])
+
+
+def conditional(factor: Factor, given: Positions, residual: Array) -> tuple[Factor, Array, Array]:
+    """Conditions the other variables on the given ones, whose deviations are `residual`'s rows.
+
+    Returns the factor of the others, the shift of their mean, and the whitened residual.
+    """
+    free = ~mask_of(given, size(factor))
+    if is_dense(factor):
+        count = len(given)
+        root = _core.lower_root(lower(factor)[..., np.r_[given, np.flatnonzero(free)], :])
+        white = make(CHOLESKY, root[..., :count, :count]).whiten(residual)
+        return make(CHOLESKY, root[..., count:, count:]), root[..., count:, :count] @ white, white
+    residual = residual[..., np.argsort(given), :]
+    known = marginal(factor, np.sort(given))
+    weights = solve(known, residual)
+    spread = np.zeros((*weights.shape[:-2], len(free), weights.shape[-1]))
+    spread[..., ~free, :] = weights
+    shift = factor.color(color_transposed(factor, spread))[..., free, :]
+    if factor.form == DIAGONAL:
+        rest = marginal(factor, np.flatnonzero(free))
+    else:
+        rest = make(RECURRENCE, _core.recurrence_conditional(factor.values, free))
+    return rest, shift, known.whiten(residual)
+
+
+def mismatch(truth: Factor, model: Factor) -> tuple[Array, Array]:
+    """For M = L_model⁻¹ L_truth: the squares of its diagonal, and the sum of its other squares."""
+    if is_dense(truth) or is_dense(model):
+        below = squared_norm(np.tril(model.whiten(lower(truth)), -1), 2)
+    else:
+        below = _core.recurrence_mismatch(_recurrence(truth), _recurrence(model))
+    return np.square(pivots(truth) / pivots(model)), below

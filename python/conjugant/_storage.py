@@ -1,0 +1,61 @@
+"""Pickling and `repr` for every public object.
+
+A pickle holds a format version, a class name and a dict of plain arrays, numbers, strings and
+other such objects. It names only `restore`, so classes can move between modules.
+"""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+import numpy as np
+
+FORMAT_VERSION = 1
+
+_classes: dict[str, type[Stored]] = {}
+
+
+def restore(version: int, kind: str | type[Stored], state: dict[str, Any]) -> Stored:
+    if version > FORMAT_VERSION:
+        raise ValueError(
+            f"this object was stored in format {version}, and this release of conjugant reads"
+            f" formats up to {FORMAT_VERSION}; upgrade conjugant"
+        )
+    return (_classes[kind] if isinstance(kind, str) else kind)._from_state(state)
+
+
+def show(value: object) -> str:
+    """A value as it would be typed, with long arrays cut short."""
+    if not isinstance(value, np.ndarray | np.generic):
+        return repr(value)
+    if value.size <= 36:
+        return repr(value.tolist())
+    text = np.array2string(np.asarray(value), threshold=36, edgeitems=2, separator=", ")
+    return " ".join(text.split())
+
+
+class Stored:
+    """An immutable object that is rebuilt from its state, by default its keyword arguments."""
+
+    __slots__ = ()
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if cls.__module__.startswith("conjugant."):
+            _classes[cls.__name__] = cls
+
+    def _state(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    @classmethod
+    def _from_state(cls, state: dict[str, Any]) -> Self:
+        return cls(**state)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        cls = type(self)
+        kind = cls.__name__ if _classes.get(cls.__name__) is cls else cls
+        return restore, (FORMAT_VERSION, kind, self._state())
+
+    def __repr__(self) -> str:
+        given = [f"{name}={show(v)}" for name, v in self._state().items() if v is not None]
+        return f"{type(self).__name__}({', '.join(given)})"

@@ -1,0 +1,1 @@
+"""The families, one to a file. The package exports their classes."""

@@ -1,0 +1,233 @@
+"""What the normal and t families of vectors and of matrices share.
+
+Each is X = loc + L Z R', where Z is standard and L and R are the factors of the row and column
+scales. A vector is one column, without an R.
+"""
+
+from __future__ import annotations
+
+from typing import Self
+
+import numpy as np
+
+from conjugant import _factors
+from conjugant._arguments import as_positions, broadcast_batches, finite, probability
+from conjugant._core import Factor
+from conjugant._memory import require_memory
+from conjugant._typing import Array, ArrayLike, Positions, Selection, Shape
+from conjugant.distributions.base import Distribution, filled, quiet
+from conjugant.distributions.scalar import ScalarDistribution
+
+
+def selected(selection: Selection, length: int, name: str) -> Positions:
+    positions = as_positions(selection, length, name)
+    if positions.size == 0:
+        raise ValueError(f"{name} selects nothing; a marginal needs at least one position")
+    return positions
+
+
+class Elliptical(Distribution):
+    __slots__ = ("_loc", "_rows")
+    _loc: Array
+    _rows: Factor
+
+    def elementwise(self) -> ScalarDistribution:
+        """The marginals of the single entries, as a batch of shape (*batch_shape, *event_shape)."""
+        raise NotImplementedError
+
+    def interval(self, prob: ArrayLike) -> tuple[Array, Array]:
+        """The equal-tailed (low, high) of each entry. prob broadcasts against the batch axes."""
+        inside = probability(prob, "prob")
+        return self.elementwise().interval(inside[..., *[None] * len(self.event_shape)])
+
+    def covariance(self) -> Array:
+        """The covariance matrix; for a matrix, that of its entries in row-major order."""
+        size = int(np.prod(self.event_shape))
+        require_memory(2.0 * size**2 * np.prod(self.batch_shape))
+        scale, ratio = self._dense_scale(), quiet(self._variance_ratio)()[..., None, None]
+        # Where the variances are infinite, the covariances do not exist.
+        ratio = np.where(np.isfinite(ratio) | np.eye(size, dtype=bool), ratio, np.nan)
+        return filled(ratio * scale, (*self.batch_shape, size, size))
+
+    def _dense_scale(self) -> Array:
+        raise NotImplementedError
+
+    def _variance_ratio(self) -> Array:
+        """Var Z."""
+        return np.ones(())
+
+    def _mean(self) -> ArrayLike:
+        return self.elementwise()._mean()
+
+    def _mode(self) -> ArrayLike:
+        return self._loc
+
+    def _variance(self) -> ArrayLike:
+        return self.elementwise()._variance()
+
+    def _checked(self, value: ArrayLike, name: str, event: Shape) -> Array:
+        """An argument that ends in `event`, where -1 stands for any length."""
+        array = finite(value, name, len(event))
+        found = array.shape[array.ndim - len(event) :]
+        if any(want not in (-1, length) for want, length in zip(event, found, strict=True)):
+            wanted = ", ".join("any" if want < 0 else str(want) for want in event)
+            raise ValueError(f"{name} has shape {array.shape}, but must end in ({wanted})")
+        batch = array.shape[: array.ndim - len(event)]
+        broadcast_batches(**{name: batch, "distribution": self.batch_shape})
+        return array
+
+    def _shifted(self, loc: Array, shift: ArrayLike | None) -> Array:
+        if shift is None:
+            return loc
+        offset = finite(shift, "shift")
+        event, moved = loc.shape[-len(self.event_shape) :], offset.shape[-len(self.event_shape) :]
+        if any(m not in (1, e) for m, e in zip(moved[::-1], event[::-1], strict=False)):
+            raise ValueError(f"shift has shape {offset.shape}, but the result has shape {event}")
+        broadcast_batches(shift=offset.shape, result=loc.shape)
+        return np.asarray(loc + offset)
+
+    @staticmethod
+    def _given(selection: Selection, length: int, name: str) -> tuple[Positions, Positions]:
+        """The positions to condition on, and the others."""
+        given = as_positions(selection, length, name)
+        if not 0 < len(given) < length:
+            raise ValueError(f"{name} must select some of the {length} positions, but not all")
+        return given, np.flatnonzero(~_factors.mask_of(given, length))
+
+
+class VectorElliptical(Elliptical):
+    __slots__ = ()
+
+    def _like(self, loc: Array, scale: Factor) -> Self:
+        """The same family with another location and scale."""
+        raise NotImplementedError
+
+    def _having_seen(self, white: Array, loc: Array, scale: Factor) -> Self:
+        """The conditional distribution, given entries with these whitened residuals."""
+        return self._like(loc, scale)
+
+    def _dense_scale(self) -> Array:
+        return _factors.matrix(self._rows)
+
+    def marginal(self, indices: Selection) -> Self:
+        """The distribution of x[indices]. One integer gives a vector of length 1."""
+        keep = selected(indices, self._loc.shape[-1], "indices")
+        return self._like(self._loc[..., keep], _factors.marginal(self._rows, keep))
+
+    def condition(self, indices: Selection, values: ArrayLike) -> Self:
+        """The distribution of the other entries, in their order, given x[indices] = values."""
+        given, free = self._given(indices, self._loc.shape[-1], "indices")
+        seen = self._checked(np.atleast_1d(values), "values", (len(given),))
+        residual = (seen - self._loc[..., given])[..., None]
+        scale, shift, white = _factors.conditional(self._rows, given, residual)
+        return self._having_seen(white, self._loc[..., free] + shift[..., 0], scale)
+
+    def affine(
+        self,
+        left: ArrayLike | None = None,
+        right: ArrayLike | None = None,
+        shift: ArrayLike | None = None,
+    ) -> Self:
+        """The distribution of left @ x + shift, or of x @ right + shift. The map needs full rank."""
+        if left is not None and right is not None:
+            raise TypeError("a vector takes left or right, not both")
+        loc, scale, p = self._loc, self._rows, self._loc.shape[-1]
+        if left is not None:
+            name, matrix = "left", self._checked(np.atleast_2d(left), "left", (-1, p))
+        elif right is not None:
+            column = np.reshape(right, (-1, 1)) if np.ndim(right) == 1 else right
+            name, matrix = "right", self._checked(column, "right", (p, -1)).mT
+        else:
+            return self._like(self._shifted(loc, shift), scale)
+        loc = (matrix @ loc[..., None])[..., 0]
+        return self._like(self._shifted(loc, shift), _factors.transformed(scale, matrix, name))
+
+
+class MatrixElliptical(Elliptical):
+    __slots__ = ("_cols",)
+    _cols: Factor
+
+    def _like(self, loc: Array, rows: Factor, cols: Factor) -> Self:
+        """The same family with another location and scales."""
+        raise NotImplementedError
+
+    def _having_seen(self, white: Array, loc: Array, rows: Factor) -> Self:
+        """The conditional distribution, given rows with these whitened residuals."""
+        return self._like(loc, rows, self._cols)
+
+    def _dense_scale(self) -> Array:
+        rows, cols = _factors.matrix(self._rows), _factors.matrix(self._cols)
+        product = rows[..., :, None, :, None] * cols[..., None, :, None, :]
+        size = rows.shape[-1] * cols.shape[-1]
+        return np.reshape(product, (*product.shape[:-4], size, size))
+
+    def _entry_scales(self) -> Array:
+        rows, cols = (np.sqrt(_factors.variances(factor)) for factor in (self._rows, self._cols))
+        return np.asarray(rows[..., :, None] * cols[..., None, :])
+
+    def _log_volume(self) -> Array:
+        """log |∂X/∂Z|."""
+        n, p = self.event_shape
+        return np.asarray((p * self._rows.log_det + n * self._cols.log_det) / 2)
+
+    def transpose(self) -> Self:
+        """The distribution of X'."""
+        return self._like(self._loc.mT, self._cols, self._rows)
+
+    def marginal(self, rows: Selection | None = None, cols: Selection | None = None) -> Self:
+        """The distribution of a block. An axis that is left out is kept whole."""
+        loc, row_scale, col_scale = self._loc, self._rows, self._cols
+        if rows is not None:
+            keep = selected(rows, loc.shape[-2], "rows")
+            loc, row_scale = loc[..., keep, :], _factors.marginal(row_scale, keep)
+        if cols is not None:
+            keep = selected(cols, loc.shape[-1], "cols")
+            loc, col_scale = loc[..., keep], _factors.marginal(col_scale, keep)
+        return self._like(loc, row_scale, col_scale)
+
+    def condition(
+        self,
+        indices: Selection | None = None,
+        values: ArrayLike | None = None,
+        *,
+        rows: Selection | None = None,
+        cols: Selection | None = None,
+    ) -> Self:
+        """The distribution of the rest, given X[rows] = values or X[:, cols] = values.
+
+        `indices` selects rows.
+        """
+        options = {"indices": indices, "rows": rows, "cols": cols}
+        chosen = [(name, value) for name, value in options.items() if value is not None]
+        if len(chosen) != 1 or values is None:
+            raise TypeError("give values, and exactly one of indices, rows and cols")
+        (name, selection), (n, p) = chosen[0], self.event_shape
+        if name == "cols":
+            given, free = self._given(selection, p, name)
+            seen = self._checked(values, "values", (n, len(given)))
+            return self.transpose()._given_rows(given, free, seen.mT).transpose()
+        given, free = self._given(selection, n, name)
+        seen = self._checked(np.atleast_2d(values), "values", (len(given), p))
+        return self._given_rows(given, free, seen)
+
+    def _given_rows(self, given: Positions, free: Positions, seen: Array) -> Self:
+        residual = seen - self._loc[..., given, :]
+        rows, shift, white = _factors.conditional(self._rows, given, residual)
+        return self._having_seen(white, self._loc[..., free, :] + shift, rows)
+
+    def affine(
+        self,
+        left: ArrayLike | None = None,
+        right: ArrayLike | None = None,
+        shift: ArrayLike | None = None,
+    ) -> Self:
+        """The distribution of left @ X @ right + shift. Each map needs full rank."""
+        loc, rows, cols = self._loc, self._rows, self._cols
+        if left is not None:
+            matrix = self._checked(left, "left", (-1, loc.shape[-2]))
+            loc, rows = matrix @ loc, _factors.transformed(rows, matrix, "left")
+        if right is not None:
+            matrix = self._checked(right, "right", (loc.shape[-1], -1))
+            broadcast_batches(left=loc.shape[:-2], right=matrix.shape[:-2])
+            loc, cols = loc @ matrix, _factors.transformed(cols, matrix.mT, "right")
+        return self._like(self._shifted(loc, shift), rows, cols)

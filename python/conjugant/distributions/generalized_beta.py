@@ -1,0 +1,124 @@
+"""The Beta distribution on any finite range, and the uniform as its special case."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from conjugant import _core
+from conjugant._arguments import broadcast_batches, finite, positive, require
+from conjugant._typing import Array, ArrayLike
+from conjugant.distributions.base import Parameter, quiet
+from conjugant.distributions.entropies import wishart_entropy
+from conjugant.distributions.scalar import ScalarDistribution
+from conjugant.distributions.tails import beta_quantile, beta_tail
+
+
+@quiet
+def _checked_range(low: ArrayLike, high: ArrayLike) -> tuple[Array, Array]:
+    low, high = finite(low, "low"), finite(high, "high")
+    broadcast_batches(low=low.shape, high=high.shape)
+    require((high > low) & (high - low < np.inf), "high - low", "positive and finite", high - low)
+    return low, high
+
+
+class GeneralizedBeta(ScalarDistribution):
+    """The density ∝ (x - low)^(a - 1) (high - x)^(b - 1): by default, a prior for a correlation.
+
+    >>> GeneralizedBeta(3, 1).mean()
+    np.float64(0.5)
+    """
+
+    __slots__ = ("_a", "_b", "_high", "_low")
+    low = Parameter()
+    high = Parameter()
+
+    def __init__(
+        self, a: ArrayLike, b: ArrayLike, *, low: ArrayLike = -1.0, high: ArrayLike = 1.0
+    ) -> None:
+        self._a, self._b = positive(a, "a"), positive(b, "b")
+        self._low, self._high = _checked_range(low, high)
+        self._parameters = {"a": self._a, "b": self._b, "low": self._low, "high": self._high}
+        self._kernel = _core.generalized_beta(self._a, self._b, self._low, self._high)
+
+    @property
+    def a(self) -> Array:
+        return self._a + 0.0
+
+    @property
+    def b(self) -> Array:
+        return self._b + 0.0
+
+    @property
+    def _width(self) -> Array:
+        return np.asarray(self._high - self._low)
+
+    def _mean(self) -> ArrayLike:
+        return self._moment(1)
+
+    def _mode(self) -> ArrayLike:
+        a, b = self._a - 1, self._b - 1
+        inner = (b * self._low + a * self._high) / (a + b)
+        at_an_end = np.where(a < b, self._low, self._high)
+        return np.where((a >= 0) & (b >= 0), inner, np.where((a < 0) & (b < 0), np.nan, at_an_end))
+
+    def _variance(self) -> ArrayLike:
+        n = self._a + self._b
+        return np.asarray(self._a / n * self._width * (self._b / n * self._width) / (n + 1))
+
+    def _entropy(self) -> ArrayLike:
+        # Two gamma variables are a Beta and their independent sum, with the sum as the Jacobian.
+        n = np.asarray(self._a + self._b)
+        first, second, total = (wishart_entropy(a, 1, False) for a in (self._a, self._b, n))
+        return np.asarray(first + second - total + _core.digamma_gap(n) + np.log(self._width / n))
+
+    def _cdf(self, x: Array) -> ArrayLike:
+        # Measured from the nearer end, where the point has the most digits.
+        flip = self._high - x < x - self._low
+        inset = np.maximum(np.where(flip, self._high - x, x - self._low) / self._width, 0)
+        return beta_tail(inset, flip, *self._shapes(flip))
+
+    def _quantile(self, lower: Array, upper: Array) -> ArrayLike:
+        below_middle, above_middle = (beta_tail(0.5, up, self._a, self._b) for up in (False, True))
+        flip = np.where(lower < upper, lower > below_middle, upper <= above_middle)
+        near, far = np.where(flip, upper, lower), np.where(flip, lower, upper)
+        inset = self._width * beta_quantile(near, far, *self._shapes(flip))
+        return np.where(flip, self._high - inset, self._low + inset)
+
+    def _shapes(self, flip: Array) -> tuple[Array, Array]:
+        return np.where(flip, self._b, self._a), np.where(flip, self._a, self._b)
+
+    def _moment(self, k: int) -> ArrayLike:
+        # Integration by parts of x^i (x - low)(high - x) p(x) gives a three-term recurrence.
+        a, b, low, high = self._a, self._b, self._low, self._high
+        previous, current = np.zeros(()), np.ones(())
+        for i in range(k):
+            following = ((a + i) * high + (b + i) * low) * current - i * low * previous * high
+            previous, current = current, following / (a + b + i)
+        return current
+
+
+class Uniform(GeneralizedBeta):
+    """The flat density on [low, high]: the vague prior of a scalar on a bounded range.
+
+    >>> Uniform(2, 6).cdf(3)
+    np.float64(0.25)
+    """
+
+    __slots__ = ()
+
+    def __init__(self, low: ArrayLike, high: ArrayLike) -> None:
+        self._a = self._b = np.ones(())
+        self._low, self._high = _checked_range(low, high)
+        self._parameters = {"low": self._low, "high": self._high}
+        self._kernel = _core.uniform(self._low, self._high)
+
+    def _entropy(self) -> ArrayLike:
+        return np.log(self._width)
+
+    def _cdf(self, x: Array) -> ArrayLike:
+        return np.asarray(np.clip((x - self._low) / self._width, 0, 1))
+
+    def _quantile(self, lower: Array, upper: Array) -> ArrayLike:
+        return np.where(
+            lower < upper, self._low + lower * self._width, self._high - upper * self._width
+        )

@@ -1,0 +1,148 @@
+"""The Wishart distribution and its inverse."""
+
+from __future__ import annotations
+
+from typing import ClassVar, Self
+
+import numpy as np
+
+from conjugant import _core, _factors
+from conjugant._arguments import as_shape, random_key
+from conjugant._typing import Array, ArrayLike, Seed, Selection, Size
+from conjugant.covariance import MatrixLike, positive_definite, wrap
+from conjugant.distributions.base import Distribution, Parameter
+from conjugant.distributions.elliptical import selected
+from conjugant.distributions.entropies import wishart_entropy
+from conjugant.distributions.gamma import Gamma, InverseGamma
+
+
+class WishartFamily(Distribution):
+    """A distribution of positive-definite matrices."""
+
+    __slots__ = ("_df", "_p", "_scale")
+    _inverse: ClassVar[bool]
+    df = Parameter()
+    scale = Parameter()
+
+    def __init__(self, df: ArrayLike, scale: MatrixLike) -> None:
+        scale, self._scale = positive_definite(scale, "scale")
+        self._p = scale.shape[-1]
+        self._df = _core.parameter(df, "df", 0, self._p - 1, False)
+        self._parameters = {"df": self._df, "scale": scale}
+        self._kernel = _core.wishart(self._df, self._scale, self._inverse, False)
+
+    def sample_cholesky(self, size: Size = (), *, rng: Seed = None) -> Array:
+        """The lower Cholesky factors of the draws that `sample` gives for the same seed.
+
+        They keep their digits when df is near p - 1, where the full matrix can round to singular.
+        """
+        kernel = _core.wishart(self._df, self._scale, self._inverse, True)
+        return kernel.sample(as_shape(size), random_key(rng))
+
+    def logpdf_cholesky(self, L: ArrayLike) -> Array:
+        """`logpdf(L @ L.T)` for a lower Cholesky factor L. No Jacobian is added."""
+        return _core.wishart(self._df, self._scale, self._inverse, True).logpdf(L)
+
+    def marginal(self, indices: Selection) -> Self:
+        """The distribution of the block X[indices][:, indices]."""
+        keep = selected(indices, self._p, "indices")
+        df = self._df - (self._p - len(keep)) if self._inverse else self._df
+        return type(self)(df, wrap(_factors.marginal(self._scale, keep)))
+
+    def _matrices(self) -> tuple[Array, Array]:
+        """df and the scale, both with two event axes."""
+        return self._df[..., None, None], np.asarray(self._parameters["scale"])
+
+    def _products(self) -> Array:
+        """ΨᵢᵢΨⱼⱼ."""
+        diagonal = _factors.variances(self._scale)
+        return np.asarray(diagonal[..., :, None] * diagonal[..., None, :])
+
+    def _entropy(self) -> ArrayLike:
+        p, log_two = self._p, np.log(0.5 if self._inverse else 2.0)
+        standard = wishart_entropy(np.asarray(self._df / 2), p, self._inverse)
+        return np.asarray(standard + (p + 1) / 2 * (self._scale.log_det + p * log_two))
+
+
+class Wishart(WishartFamily):
+    """The density ∝ |X|^((df - p - 1)/2) exp(-tr(scale⁻¹ X)/2), for any real df > p - 1.
+
+    Parameters
+    ----------
+    df : array_like
+    scale : array_like, (..., p, p), or Covariance, Markov or Intraclass
+
+    >>> Wishart(5, [[2, 1], [1, 1]]).mean()
+    array([[10.,  5.],
+           [ 5.,  5.]])
+    """
+
+    __slots__ = ()
+    _inverse = False
+
+    def diagonal(self) -> Gamma:
+        """The marginals of the diagonal entries, as a batch of shape (*batch_shape, p)."""
+        return Gamma(self._df[..., None] / 2, scale=2 * _factors.variances(self._scale))
+
+    def _mean(self) -> ArrayLike:
+        return np.asarray(np.multiply(*self._matrices()))
+
+    def _mode(self) -> ArrayLike:
+        df, scale = self._matrices()
+        # With fewer df, the density is unbounded at every singular matrix; for p = 1 that is 0.
+        return np.where(df >= self._p + 1, (df - self._p - 1) * scale, np.nan if self._p > 1 else 0)
+
+    def _variance(self) -> ArrayLike:
+        df, scale = self._matrices()
+        return np.asarray(df * (scale**2 + self._products()))
+
+
+class InverseWishart(WishartFamily):
+    """The density ∝ |X|^(-(df + p + 1)/2) exp(-tr(scale X⁻¹)/2), for any real df > p - 1.
+
+    The mean needs df > p + 1 and the variance df > p + 3. Otherwise they are inf, or NaN for an
+    entry off the diagonal that has no mean.
+
+    Parameters
+    ----------
+    df : array_like
+    scale : array_like, (..., p, p), or Covariance, Markov or Intraclass
+
+    >>> InverseWishart(5, [[2, 1], [1, 1]]).mean()
+    array([[1. , 0.5],
+           [0.5, 0.5]])
+    """
+
+    __slots__ = ()
+    _inverse = True
+
+    @classmethod
+    def from_rowe(cls, Q: MatrixLike, p: int, nu: ArrayLike) -> Self:
+        """Rowe's IW(Q, p, ν), with density ∝ |Σ|^(-ν/2) exp(-tr(Σ⁻¹Q)/2) and ν > 2p."""
+        Q, _ = positive_definite(Q, "Q")
+        if Q.shape[-1] != p:
+            raise ValueError(f"p is {p}, but Q has shape {Q.shape}")
+        return cls(_core.parameter(nu, "nu", 0, 2 * p, False) - (p + 1), Q)
+
+    def diagonal(self) -> InverseGamma:
+        """The marginals of the variances, as a batch of shape (*batch_shape, p)."""
+        shape = (self._df[..., None] - (self._p - 1)) / 2
+        return InverseGamma(shape, scale=_factors.variances(self._scale) / 2)
+
+    def _missing(self, has_mean: Array) -> Array:
+        return np.where(has_mean | np.eye(self._p, dtype=bool), np.inf, np.nan)
+
+    def _mean(self) -> ArrayLike:
+        df, scale = self._matrices()
+        spare = df - (self._p + 1)
+        return np.where(spare > 0, scale / spare, self._missing(spare > 0))
+
+    def _mode(self) -> ArrayLike:
+        df, scale = self._matrices()
+        return np.asarray(scale / (df + self._p + 1))
+
+    def _variance(self) -> ArrayLike:
+        df, scale = self._matrices()
+        spare = df - (self._p + 1)
+        value = ((spare + 2) * (scale / spare) ** 2 + self._products() / spare) / (spare + 1)
+        return np.where(spare > 2, value / (spare - 2), self._missing(spare > 0))

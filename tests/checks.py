@@ -1,0 +1,35 @@
+"""Inputs and statistics that many tests share."""
+
+import numpy as np
+
+# A correct sampler passes this bound on |z| with probability 1 - 7e-6 for each statistic.
+Z_LIMIT = 4.5
+
+
+def spd(p, seed=0, batch=()):
+    """Correlated positive-definite matrices with unequal variances."""
+    rng = np.random.default_rng([seed, p])
+    root = rng.normal(size=(*batch, p, p + 2)) * rng.uniform(0.5, 2, (*batch, p, 1))
+    return root @ root.mT / (p + 2)
+
+
+def normals(*shape, seed=0):
+    return np.random.default_rng([seed, *shape]).normal(size=shape)
+
+
+def z_of_mean(values, expected):
+    """The largest |z| of the means of independent values along axis 0."""
+    error = values.std(0) / np.sqrt(len(values))
+    return np.max(abs(values.mean(0) - expected) / error)
+
+
+def z_of_uniform(u):
+    """The largest |z| among the first eight cosine moments, which are 0 for uniform values."""
+    return max(z_of_mean(np.cos(k * np.pi * u), 0) for k in range(1, 9))
+
+
+def assert_close(actual, expected, tolerance=1e-12):
+    """Equal shapes, and errors within tolerance · max(1, |expected|)."""
+    expected = np.asarray(expected, dtype=float)
+    assert np.shape(actual) == expected.shape
+    np.testing.assert_allclose(actual, expected, rtol=tolerance, atol=tolerance)
