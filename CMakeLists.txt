@@ -31,9 +31,13 @@ option(CONJUGANT_WERROR "Treat compiler warnings as errors" OFF)
 
 add_compile_options(-Wall -Wextra -fno-math-errno -ffp-contract=fast $<$<BOOL:${CONJUGANT_WERROR}>:-Werror>)
 
+# Ordering instructions before registers are assigned spares the wide lane type many spills.
+set(scheduling $<$<CXX_COMPILER_ID:GNU>:-fschedule-insns -fsched-pressure>)
+
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS cpp/conjugant/*.cpp)
 file(GLOB binding_sources CONFIGURE_DEPENDS cpp/bindings/*.cpp)
 list(FILTER binding_sources EXCLUDE REGEX "/probe\\.cpp$")
+set_source_files_properties(${core_sources} PROPERTIES COMPILE_OPTIONS "${scheduling}")
 # The bindings hold no arithmetic, and compile in half the time without full optimisation.
 set_source_files_properties(${binding_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
 

@@ -82,14 +82,15 @@ def event_shapes(d):
 @over(CASES + matrix_cases(13, 17))
 def test_density_matches_mpmath(family, parameters):
     d = build(family, parameters)
-    points = parts(d.sample(67, rng=0))
+    points = parts(d.sample(267, rng=0))
     batched = d.logpdf(*points)
-    for i in (0, 66):
+    for i in (0, 266):
         point = [part[i] for part in points]
         expected = oracles.logpdf(family, parameters, *point)
         assert_close(batched[i], expected, 2e-13)
         assert_close(d.logpdf(*point), expected, 2e-13)
-    np.testing.assert_allclose(d.pdf(*points), np.exp(batched), rtol=1e-15, atol=1e-320)
+    with np.errstate(over="ignore"):
+        np.testing.assert_allclose(d.pdf(*points), np.exp(batched), rtol=1e-15, atol=1e-320)
 
 
 @over(ONE_OF_EACH + LARGE)
@@ -101,6 +102,14 @@ def test_results_do_not_depend_on_the_batch_size(family, parameters):
         for few, many in zip(parts(d.sample(count, rng=1)), draws, strict=True):
             assert_close(few, many[:count], 1e-10)
         assert_close(d.logpdf(*(part[:count] for part in draws)), scores[:count], 1e-10)
+
+
+@pytest.mark.parametrize("p", range(1, 17))
+def test_long_batches_agree_with_single_points_at_every_small_size(p):
+    for case in matrix_cases(1, p)[:6]:
+        d = build(*case)
+        x = d.sample(300, rng=1)
+        assert_close(d.logpdf(x)[::37], [d.logpdf(point) for point in x[::37]], 1e-11)
 
 
 def scalar_views(d, x):
@@ -254,9 +263,9 @@ def test_objects_own_their_parameters(family, parameters):
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
 def test_a_bad_point_spoils_only_its_own_result(family, parameters, bad):
     d = build(family, parameters)
-    points = parts(d.sample(40, rng=10))
+    points = parts(d.sample(300, rng=10))
     expected = d.logpdf(*points)
-    points[0].reshape(40, -1)[21, -1] = bad
+    points[0].reshape(300, -1)[21, -1] = bad
     expected[21] = np.nan if np.isnan(bad) else -np.inf
     np.testing.assert_array_equal(d.logpdf(*points), expected)
 

@@ -19,7 +19,7 @@ REFERENCE = json.loads((Path(__file__).parent / "data" / "densities.json").read_
 def test_log_densities_from_60_digit_arithmetic(case):
     d, x = getattr(cj, case["family"])(**case["parameters"]), np.array(case["x"])
     allowed = case["tolerance"] * max(1, abs(case["logpdf"]))
-    for batch in [(), (5,), (70,)]:
+    for batch in [(), (5,), (70,), (300,)]:
         assert (
             np.max(abs(d.logpdf(np.broadcast_to(x, batch + x.shape)) - case["logpdf"])) <= allowed
         )
@@ -44,6 +44,7 @@ def test_log_densities_from_60_digit_arithmetic(case):
 )
 def test_log_density(d, x, expected):
     assert_close(d.logpdf(x), expected, 1e-13)
+    assert_close(d.logpdf([x] * 300), [expected] * 300, 1e-13)
 
 
 def test_a_stack_as_long_as_the_matrix_is_a_batch():

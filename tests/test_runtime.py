@@ -92,7 +92,7 @@ def test_python_threads_may_share_an_object():
 
 # Each would take many minutes, and needs little memory.
 LONG_CALLS = {
-    "logpdf": "cj.Wishart(300, np.eye(200)).logpdf(np.broadcast_to(np.eye(200), (10**7, 200, 200)))",
+    "logpdf": "cj.Wishart(300, I := np.eye(200)).logpdf(np.broadcast_to(I, (10**7, 200, 200)))",
 }
 
 

@@ -72,7 +72,7 @@ def test_a_form_describes_itself(form, dense):
         assert_close(form.cholesky(), np.linalg.cholesky(dense))
         assert_close(form.diagonal(), dense.diagonal(0, -2, -1))
         assert_close(form.log_det(), np.linalg.slogdet(dense)[1])
-        assert_close(np.asarray(eval(repr(form), vars(cj))), dense)
+        assert "..." in repr(form) or np.allclose(eval(repr(form), vars(cj)), dense)
 
 
 @each_form

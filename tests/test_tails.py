@@ -9,7 +9,7 @@ import oracles
 from checks import assert_close
 
 CASES = [
-    cj.Normal(1, sd=2),
+    cj.Normal(0, sd=2),
     *(cj.StudentT(df, scale=1) for df in (0.1, 1, 3, 30, 1e6, 1e10, 1e12, 1e17, np.inf)),
     *(cj.Gamma(a, rate=1) for a in (0.002, 0.5, 7, 1e4, 1e5, 1e7, 1e15)),
     *(cj.InverseGamma(a, scale=1) for a in (0.5, 7, 1e7)),

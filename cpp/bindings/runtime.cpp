@@ -14,18 +14,8 @@ py::object parameter(py::handle value, const char* name, int event_ndim, double 
   if (stack.size() == 0)
     fail(name, " has an empty event axis: its items have shape ", to_string(event));
   const Output copy(stack.batch, event);
-  const Index size = stack.size(), count = item_count(stack.batch);
-  const Reader reader(stack, stack.batch);
-  if (reader.is_contiguous()) std::memcpy(copy.data, stack.data, 8 * size * count);
-  else
-    for (Index item = 0; item < count; ++item) reader.load(item, 1, copy.data + item * size);
-
   const double most = may_be_infinite ? infinity : std::numeric_limits<double>::max();
-  const auto is_bad = [&](double x) { return !(x > above) | !(x <= most); };
-  Index bad_count = 0;
-  for (Index e = 0; e < size * count; ++e) bad_count += is_bad(copy.data[e]);
-  if (bad_count > 0) {
-    const Index e = std::find_if(copy.data, copy.data + size * count, is_bad) - copy.data;
+  if (const Index size = stack.size(), e = copy_checked(stack, above, most, copy.data); e >= 0) {
     const double found = copy.data[e];
     std::ostringstream need, place;
     if (found <= above && above > -infinity)

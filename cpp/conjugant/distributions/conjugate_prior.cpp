@@ -29,8 +29,8 @@ void ConjugatePrior::logpdf(const Stack& coefs, const Stack& covs, const Shape& 
     AffineMap<T> affine(group, map);
     WishartKernel<T> kernel(group, wishart);
     while (group.next()) {
-      fold_symmetric(cov.load());
-      c.factor();
+      cov.load();
+      factor_point(c);
       const Matrix<T>& z = affine.standardize(coef.load());
       solve_lower(c.triangle(), z.transposed());
       const T given_cov = affine.log_jacobian() - double(k) * sum_of_logs(c.lower.data, p, p + 1) -

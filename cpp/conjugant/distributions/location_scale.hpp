@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "conjugant/distributions/family.hpp"
+#include "conjugant/distributions/small.hpp"
 #include "conjugant/math/covariance.hpp"
 
 namespace conjugant {
@@ -78,6 +79,38 @@ class AffineMap {
   CovarianceFactor<T> rows_;
   std::optional<CovarianceFactor<T>> cols_;
   const double n_, p_;
+};
+
+// ‖Z‖² for the group's points.
+template <class T>
+class SquaredDistance {
+ public:
+  SquaredDistance(Group<T>& group, const LocationScale& map, const Stack& points)
+      : x(group, points),
+        affine(group, map),
+        small_(group, points, map.loc, map.rows),
+        is_vector_(!map.cols) {}
+
+  CONJUGANT_INLINE T operator()() {
+    if constexpr (std::is_same_v<T, Wide>) {
+      if (is_vector_ && small_.applies()) {
+        const T quick = small_();
+        if (all(quick < infinity)) [[likely]]
+          return quick;
+        return select(quick < infinity, quick, general());
+      }
+    }
+    return general();
+  }
+
+  const Input<T> x;
+  AffineMap<T> affine;
+
+ private:
+  T general() { return squared_norm(affine.standardize(x.load())); }
+
+  const ShortcutFor<T, SmallDistance> small_;
+  const bool is_vector_;
 };
 
 // The t families have finite log-densities even where Z overflows. They try again at this scale.

@@ -8,11 +8,10 @@ MatrixNormal::MatrixNormal(const LocationScale& map_) : batch(map_.batch()), map
 void MatrixNormal::logpdf(const Stack& points, const Shape& shape, double* out) const {
   const double constant = -0.5 * log_two_pi * double(map.loc.size());
   for_each_group(shape, map.cost(0, 0), [&]<class T>(Group<T>& group) {
-    const Input<T> x(group, points);
-    AffineMap<T> affine(group, map);
+    SquaredDistance<T> distance(group, map, points);
     while (group.next()) {
-      const T distance = squared_norm(affine.standardize(x.load()));
-      group.store(settle<T>(constant + affine.log_jacobian() - 0.5 * distance, x), out);
+      const T decay = -0.5 * distance();
+      group.store(settle<T>(constant + distance.affine.log_jacobian() + decay, distance.x), out);
     }
   });
 }

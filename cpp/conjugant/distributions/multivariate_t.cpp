@@ -25,15 +25,16 @@ MultivariateT::MultivariateT(const Stack& df_, const LocationScale& map_)
 void MultivariateT::logpdf(const Stack& points, const Shape& shape, double* out) const {
   const double p = double(map.loc.rows);
   for_each_group(shape, map.cost(0, 40), [&]<class T>(Group<T>& group) {
-    const Input<T> x(group, points);
-    AffineMap<T> affine(group, map);
+    SquaredDistance<T> distance(group, map, points);
+    const Input<T>& x = distance.x;
+    AffineMap<T>& affine = distance.affine;
     ScalarParameter<T> dfs(group, df), constants(group, constant.stack);
     while (group.next()) {
-      const T nu = dfs.load();
-      T decay = student_decay(nu, p, squared_norm(affine.standardize(x.load())));
-      const auto overflowed = !(decay > -infinity) && nu < infinity;
-      if (any(overflowed)) {
-        T log_distance = log_norm(x.values);
+      const T& nu = dfs.load();
+      T decay = student_decay(nu, dfs.inverse(), p, distance());
+      if (!all(decay > -infinity)) [[unlikely]] {
+        const auto overflowed = !(decay > -infinity) && nu < infinity;
+        T log_distance = log_norm(affine.standardize(x.load()));
         const T shrunk = log_norm(affine.standardize(x.load(), overflow_shrink));
         log_distance =
             select(log_distance < infinity, log_distance, shrunk - std::log(overflow_shrink));

@@ -15,10 +15,13 @@ T student_constant(const T& df, double p) {
   return log_gamma_ratio<T>(0.5 * df, 0.5 * p) - 0.5 * p * log_two_pi;
 }
 
-// The last term. It is -∞ or NaN where q/ν overflows.
+// The last term. It is -∞ or NaN where q/ν is above 1e300.
 template <class T>
-CONJUGANT_INLINE T student_decay(const T& df, double p, const T& q) {
-  return -0.5 * select(df < infinity, (df + p) * log1p<T>(q / df), q);
+CONJUGANT_INLINE T student_decay(const T& df, const T& inverse_df, double p, const T& q) {
+  const T ratio = q * inverse_df, decay = -0.5 * (df + p) * log1p_of_moderate(ratio);
+  if (all(ratio < 1e300 && df < 1e290)) [[likely]]
+    return decay;
+  return select(df < 1e290, select(ratio < 1e300, decay, not_a_number), -0.5 * q);
 }
 
 // The √(ν / χ²) that turns a normal draw into a t draw.

@@ -15,7 +15,7 @@ StudentT::StudentT(const Stack& df_, const Stack& loc_, const Stack& scale_)
 void StudentT::logpdf(const Stack& points, const Shape& shape, double* out) const {
   const auto density = []<class T>(const T& x, const T& nu, const T& mu, const T& sigma,
                                    const T& c) {
-    const T decay = student_decay(nu, 1, square<T>((x - mu) / sigma));
+    const T decay = student_decay<T>(nu, 1.0 / nu, 1, square<T>((x - mu) / sigma));
     const auto overflowed = !(decay > -infinity);
     if (!any(overflowed)) return c + decay;
     const T log_distance = log(abs<T>(0.5 * x - 0.5 * mu)) + log_two - log(sigma);

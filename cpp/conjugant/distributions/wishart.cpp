@@ -74,9 +74,17 @@ T WishartKernel<T>::logpdf(const CholeskyFactor<T>& c) {
   }
   T squares = 0.0;
   for (Index i = 0; i < p_; ++i) squares += dot(&m(i, 0), &m(i, 0), i + 1);
-  T body = (inverse_ ? -h : h) * (log_det - scale_.log_det()) - 0.5 * squares;
-  if (any(h > large_shape)) body = select(h > large_shape, drop_from_peak(h, m), body);
-  return constant_.load() + body - 0.5 * double(p_ + 1) * log_det;
+  const T plain = logpdf(WishartTerms<T>{log_det, squares});
+  if (!any(h > large_shape)) return plain;
+  return select(h > large_shape,
+                constant_.load() + drop_from_peak(h, m) - 0.5 * double(p_ + 1) * log_det, plain);
+}
+
+template <class T>
+T WishartKernel<T>::logpdf(const WishartTerms<T>& terms) {
+  const T half = inverse_ ? -0.5 : 0.5,
+          body = half * df_.load() * (terms.log_det - scale_.log_det());
+  return constant_.load() + body - 0.5 * (terms.trace + double(p_ + 1) * terms.log_det);
 }
 
 template <class T>
@@ -111,16 +119,26 @@ void Wishart::logpdf(const Stack& points, const Shape& shape, double* out) const
     const Input<T> x(group, points);
     const CholeskyFactor<T> c(group.arena, x.values);
     WishartKernel<T> kernel(group, *this);
+    const ShortcutFor<T, SmallWishartTerms> small(group, points, scale, inverse);
+    ScalarParameter<T> dfs(group, df);
     while (group.next()) {
+      T quick = not_a_number;
+      if constexpr (std::is_same_v<T, Wide>) {
+        if (!in_cholesky_form && small.applies() && all(dfs.load() <= 2 * large_shape))
+          quick = kernel.logpdf(small());
+        if (all(quick > -infinity)) {
+          group.store(quick, out);
+          continue;
+        }
+      }
       x.load();
       if (in_cholesky_form) {
         c.lower[0] = select(is_lower(c.lower), c.lower[0], not_a_number);
         c.invert_diagonal();
       } else {
-        fold_symmetric(c.lower);
-        c.factor();
+        factor_point(c);
       }
-      group.store(settle(kernel.logpdf(c), x), out);
+      group.store(select(quick > -infinity, quick, settle(kernel.logpdf(c), x)), out);
     }
   });
 }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "conjugant/distributions/family.hpp"
+#include "conjugant/distributions/small.hpp"
 #include "conjugant/math/covariance.hpp"
 
 namespace conjugant {
@@ -31,6 +32,7 @@ class WishartKernel {
 
   // Needs c's inverse diagonal. The Wishart overwrites c; the inverse Wishart keeps it.
   T logpdf(const CholeskyFactor<T>& c);
+  T logpdf(const WishartTerms<T>& terms);  // only for df <= 2 · large_shape
   void draw(Stream<T>& stream, const Matrix<T>& c);
 
  private:

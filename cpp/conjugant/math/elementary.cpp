@@ -8,16 +8,18 @@ template <class T>
 T log(const T& x) {
   if (all(is_normal(x))) return log_of_normal(x);
   const auto tiny = x < 0x1p-1022;
-  const T finite = log_of_normal<T>(select(tiny, x * 0x1p54, x), select(tiny, -54.0, 0.0));
+  Reduced<T> reduced(select(tiny, x * 0x1p54, x));
+  reduced.k -= select(tiny, 54.0, 0.0);
+  const T finite = reduced.log();
   return select(x > 0.0, select(x < infinity, finite, x),
                 select(x == 0.0, -infinity, not_a_number));
 }
 
 template <class T>
 T log1p(const T& x) {
-  // The second term gives back what the rounding of 1 + x lost.
-  const T u = 1.0 + x;
-  return log(u) + select(is_normal(u), (x - (u - 1.0)) / u, 0.0);
+  const auto moderate = x > -1.0 && x < 1e300;
+  const T result = log1p_of_moderate(x);
+  return all(moderate) ? result : select(moderate, result, log<T>(1.0 + x));
 }
 
 template <class T>

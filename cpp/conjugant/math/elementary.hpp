@@ -61,22 +61,46 @@ inline constexpr double log_two_high = 0x1.62e42feep-1, log_two_low = 0x1.a39ef3
 // log(1 + f) - f for 1 + f in [√½, √2]. With s = f / (2 + f), log(1 + f) = 2 (s + s³/3 + ...).
 template <class T>
 CONJUGANT_INLINE T log1pmx_near_zero(const T& f, const T& extra = 0.0) {
-  static constexpr std::array<double, 10> odd_terms{2. / 3,  2. / 5,  2. / 7,  2. / 9,  2. / 11,
-                                                    2. / 13, 2. / 15, 2. / 17, 2. / 19, 2. / 21};
+  // The Chebyshev fit of 2/3 + 2/5 s² + 2/7 s⁴ + ... on that range; its error is 2e-18.
+  static constexpr std::array<double, 8> odd_terms{
+      0.6666666666666666,  0.4000000000000089, 0.2857142857079543,  0.2222222239356661,
+      0.18181795442371984, 0.1538625044794019, 0.13268485680654427, 0.13089629160674623};
   const T s = f / (2.0 + f), s2 = s * s, half_square = 0.5 * f * f;
   return (s * (half_square + s2 * polynomial(s2, odd_terms)) + extra) - half_square;
 }
 
-// log(x · 2^shift) for a positive, finite, normal x.
+// A positive, finite, normal x as 2^k (1 + f), with 1 + f in [√½, √2).
 template <class T>
-CONJUGANT_INLINE T log_of_normal(const T& x, const T& shift = 0.0) {
-  // x = 2^k m with m in [√½, √2): adding 1 - √½, in bits, carries into the exponent at m = √2.
-  constexpr std::uint64_t root_half = 0x3fe6a09e667f3bcd, one = 0x3ff0000000000000;
-  constexpr std::uint64_t mantissa = 0x000fffffffffffff, two_to_52 = 0x4330000000000000;
-  const auto bits = bits_of(x) + (one - root_half);
-  const T k = reinterpret<T>((bits >> 52) | two_to_52) - (0x1p52 + 1023 - shift);
-  const T f = reinterpret<T>((bits & mantissa) + root_half) - 1.0;
-  return k * log_two_high + (f + log1pmx_near_zero<T>(f, k * log_two_low));
+struct Reduced {
+  T k, f, inverse_power;  // 2^-k; it is 0 or infinite beyond 2¹⁰²²
+
+  CONJUGANT_INLINE explicit Reduced(const T& x) {
+    // Adding 1 - √½, in bits, carries into the exponent at √2.
+    constexpr std::uint64_t root_half = 0x3fe6a09e667f3bcd, one = 0x3ff0000000000000;
+    constexpr std::uint64_t mantissa = 0x000fffffffffffff, two_to_52 = 0x4330000000000000;
+    const BitsOf<T> bits = bits_of(x) + (one - root_half);
+    k = reinterpret<T>((bits >> 52) | two_to_52) - (0x1p52 + 1023);
+    f = reinterpret<T>((bits & mantissa) + root_half) - 1.0;
+    inverse_power = reinterpret<T>(2 * one - (bits & ~mantissa));
+  }
+  CONJUGANT_INLINE T log() const {
+    return k * log_two_high + (f + log1pmx_near_zero<T>(f, k * log_two_low));
+  }
+};
+
+// log x for a positive, finite, normal x.
+template <class T>
+CONJUGANT_INLINE T log_of_normal(const T& x) {
+  return Reduced<T>(x).log();
+}
+
+// log(1 + x) for -1 < x < 1e300.
+template <class T>
+CONJUGANT_INLINE T log1p_of_moderate(const T& x) {
+  const T u = 1.0 + x;
+  Reduced<T> reduced(u);
+  reduced.f += (x - (u - 1.0)) * reduced.inverse_power;  // what the rounding of 1 + x lost
+  return reduced.log();
 }
 
 // Whether x is positive, finite and not subnormal.

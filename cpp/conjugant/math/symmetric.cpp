@@ -41,11 +41,6 @@ void examine(const std::string& subject, const Stack& matrix, bool was_factored)
       fail(subject, " is singular: diagonal entry ", i, " is 0; it must be positive definite");
     spread[i] = std::sqrt(a(i, i));
   }
-  for_each_entry(a, [&](Index i, Index j) {
-    if (std::abs(a(i, j) - a(j, i)) > symmetry_tolerance * spread[i] * spread[j])
-      fail(subject, " must be symmetric, but entry [", i, ", ", j, "] is ", a(i, j), " and entry [",
-           j, ", ", i, "] is ", a(j, i));
-  });
   const CholeskyFactor<double> scaled(arena, arena.matrix<double>(n, n));
   const auto is_definite = [&](double shift) {
     for_each_entry(a, [&](Index i, Index j) {
@@ -55,7 +50,15 @@ void examine(const std::string& subject, const Stack& matrix, bool was_factored)
     return scaled.lower(n - 1, n - 1) > 0;
   };
   const double rounding = 2 * double(n) * epsilon;
-  if (was_factored && is_definite(0) && smallest_eigenvalue(scaled.lower) > rounding) return;
+  const double smallest = was_factored && is_definite(0) ? smallest_eigenvalue(scaled.lower) : 0;
+  const double tolerance =
+      std::max(symmetry_tolerance, smallest > rounding ? rounding / smallest : 0);
+  for_each_entry(a, [&](Index i, Index j) {
+    if (std::abs(a(i, j) - a(j, i)) > std::min(tolerance, 0.01) * spread[i] * spread[j])
+      fail(subject, " must be symmetric, but entry [", i, ", ", j, "] is ", a(i, j), " and entry [",
+           j, ", ", i, "] is ", a(j, i));
+  });
+  if (smallest > rounding) return;
   if (is_definite(1e3 * rounding))
     fail(subject,
          " is singular: to rounding, one variable is a linear combination of the others; it must "
@@ -66,8 +69,9 @@ void examine(const std::string& subject, const Stack& matrix, bool was_factored)
 }  // namespace
 
 template <class T>
-void fold_symmetric(const Matrix<T>& matrix) {
+MaskOf<T> fold_symmetric(const Matrix<T>& matrix) {
   T* const a = matrix.data;
+  auto symmetric = T(0.0) == 0.0;
   const Index n = matrix.rows;
   for (Index i = 1; i < n; ++i) {
     for (Index j = 0; j < i; ++j) {
@@ -78,12 +82,12 @@ void fold_symmetric(const Matrix<T>& matrix) {
         below += 0.5 * gap;
         // The smaller diagonal entry gives a stricter bound without square roots.
         if (any(abs(gap) > symmetry_tolerance * min(row, column)))
-          below = select(abs(gap) <= symmetry_tolerance * sqrt(row) * sqrt(column), below,
-                         not_a_number);
+          symmetric = symmetric && abs(gap) <= symmetry_tolerance * sqrt(row) * sqrt(column);
       }
       above = 0.0;
     }
   }
+  return symmetric;
 }
 
 void factor_positive_definite(const std::string& name, const Stack& matrices, bool is_precision,
@@ -100,9 +104,9 @@ void factor_positive_definite(const std::string& name, const Stack& matrices, bo
       // Σ⁻¹ = W'W with W lower is a Cholesky factorisation with the variables in reverse order.
       if (is_precision) std::reverse(a.data, a.data + n * n);
       for (Index i = 0; i < n; ++i) diagonal[i] = a(i, i);
-      fold_symmetric(a);
+      auto sound = fold_symmetric(a);
       factor.factor();
-      auto sound = a(n - 1, n - 1) > 0.0;
+      sound = sound && a(n - 1, n - 1) > 0.0;
       for (Index i = 1; i < n; ++i) sound = sound && factor.pivots[i] > 1e-7 * diagonal[i];
       if (!all(sound)) {
         const std::lock_guard lock(mutex);
@@ -123,7 +127,7 @@ void factor_positive_definite(const std::string& name, const Stack& matrices, bo
   }
 }
 
-#define INSTANTIATE(T) template void fold_symmetric(const Matrix<T>&);
+#define INSTANTIATE(T) template MaskOf<T> fold_symmetric(const Matrix<T>&);
 CONJUGANT_FOR_EACH_NUMBER(INSTANTIATE)
 
 }  // namespace conjugant

@@ -8,13 +8,22 @@
 
 namespace conjugant {
 
-// The largest |aᵢⱼ - aⱼᵢ| / √(aᵢᵢ aⱼⱼ) that passes for rounding, as in float32 or an inverse.
+// The largest |aᵢⱼ - aⱼᵢ| / √(aᵢᵢ aⱼⱼ) that always passes for rounding, as in float32. A parameter
+// may have more if it is so ill-conditioned that inverting a matrix would leave as much.
 inline constexpr double symmetry_tolerance = 1e-5;
 
-// Moves the mean of a and a' into the lower triangle and zeroes the upper one. Lanes that are not
-// symmetric get a NaN, on which their factorisation fails.
+// Moves the mean of a and a' into the lower triangle and zeroes the upper one. Returns the lanes
+// that were symmetric to that tolerance.
 template <class T>
-void fold_symmetric(const Matrix<T>& a);
+MaskOf<T> fold_symmetric(const Matrix<T>& a);
+
+// Factors a point in place. The factor ends in NaN unless it is symmetric positive definite.
+template <class T>
+CONJUGANT_INLINE void factor_point(const CholeskyFactor<T>& c) {
+  const MaskOf<T> symmetric = fold_symmetric(c.lower);
+  if (!all(symmetric)) c.lower[0] = select(symmetric, c.lower[0], not_a_number);
+  c.factor();
+}
 
 // Writes the lower factor L of each matrix Σ = L L', and log|Σ|. With is_precision, the matrices
 // are Σ⁻¹ and the factor written is L⁻¹. Fails, naming the first bad item and its fault.

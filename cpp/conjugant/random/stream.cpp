@@ -1,8 +1,10 @@
 #include "conjugant/random/stream.hpp"
 
+#include <algorithm>
 #include <cstring>
 
 #include "conjugant/math/elementary.hpp"
+#include "conjugant/runtime/transpose.hpp"
 
 namespace conjugant {
 namespace {
@@ -89,30 +91,51 @@ T GammaDraw<T>::log_value() const {
   return log(base) + log_boost;
 }
 
-// Works in Wide whenever there is enough to fill it: its lanes then run over positions too.
+// A block gives two values. They go to one item, or, for the last of an odd count, to two
+// neighbours.
 template <class T>
 template <class Transform>
 void Stream<T>::fill_pairs(T* out, Index count, Transform transform) {
-  const auto fill_in = [&]<class Work>(std::type_identity<Work>) {
-    constexpr int items = lane_count<T>, positions = lane_count<Work> / items;
-    const auto index = consecutive<Work>(0);
-    const auto item = (index & (items - 1)) + first_item_;
-    const auto offset = index >> std::countr_zero(unsigned(items));
-    for (Index done = 0; done < count; done += 2 * positions) {
-      const auto block =
-          philox<BitsOf<Work>>(key_, item, (offset + (position_ + done / 2)) << attempt_bits);
-      Pair<Work> pair = transform(std::type_identity<Work>(), block);
-      for (Index i = 0; i < positions && done + 2 * i < count; ++i) {
-        std::memcpy(lanes(out[done + 2 * i]), lanes(pair.first) + i * items, sizeof(T));
-        if (done + 2 * i + 1 < count)
-          std::memcpy(lanes(out[done + 2 * i + 1]), lanes(pair.second) + i * items, sizeof(T));
+  constexpr int items = lane_count<T>;
+  const Index pairs = count / 2;
+  using Half = std::conditional_t<std::is_same_v<T, Wide>, Pack<double, 2>, Lane>;
+  RandomBlock<BitsOf<Half>> shared_block{0, 0};
+  if (count % 2)
+    shared_block = philox<BitsOf<Half>>(key_, consecutive<Half>(first_item_ / 2) << 1,
+                                        (position_ + pairs) << attempt_bits);
+  // The lanes of Work run over the items, and over several positions if there is room.
+  const auto fill_in = [&]<class Work>(std::type_identity<Work> type) {
+    constexpr int positions = lane_count<Work> / items;
+    const auto index = consecutive<Work>(0), item = (index & (items - 1)) + first_item_;
+    const auto offset = (index >> std::countr_zero(unsigned(items))) + position_;
+    RandomBlock<BitsOf<Work>> blocks[8];  // two short loops overlap their steps better than one
+    for (Index done = 0; done < pairs;) {
+      const Index block_count = std::min<Index>(8, (pairs - done + positions - 1) / positions);
+      for (Index b = 0; b < block_count; ++b)
+        blocks[b] =
+            philox<BitsOf<Work>>(key_, item, (offset + (done + b * positions)) << attempt_bits);
+      for (Index b = 0; b < block_count; ++b) {
+        Pair<Work> pair = transform(type, blocks[b]);
+        if constexpr (positions == 1) {
+          out[2 * done] = pair.first, out[2 * done + 1] = pair.second;
+          ++done;
+        } else {
+          for (Index i = 0; i < positions && done < pairs; ++i, ++done) {
+            std::memcpy(lanes(out[2 * done]), lanes(pair.first) + i * items, sizeof(T));
+            std::memcpy(lanes(out[2 * done + 1]), lanes(pair.second) + i * items, sizeof(T));
+          }
+        }
       }
     }
   };
   if constexpr (std::is_same_v<T, Wide>) fill_in(std::type_identity<Wide>());
-  else if (count * lane_count<T> > 2 * register_width) fill_in(std::type_identity<Wide>());
+  else if (pairs * items > register_width) fill_in(std::type_identity<Wide>());
   else fill_in(std::type_identity<Lane>());
   position_ += (count + 1) / 2;
+  if (count % 2 == 0) return;
+  const Pair<Half> pair = transform(std::type_identity<Half>(), shared_block);
+  if constexpr (items == 1) out[count - 1] = lane(first_item_ % 2 ? pair.second : pair.first, 0);
+  else out[count - 1] = registers::interleave<T>(pair.first, pair.second);
 }
 
 template <class T>

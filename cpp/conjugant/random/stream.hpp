@@ -16,7 +16,7 @@ struct GammaDraw {
   T log_value() const;
 };
 
-// The streams of lane_count<T> consecutive items.
+// The streams of lane_count<T> consecutive items, the first of which is a multiple of that count.
 template <class T>
 class Stream {
  public:

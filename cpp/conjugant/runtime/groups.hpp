@@ -96,8 +96,16 @@ class ScalarParameter {
     return value_;
   }
 
+  // 1 / load(), after a call of load().
+  CONJUGANT_INLINE const T& inverse() {
+    if (!reader_.is_shared() || !has_inverse_) inverse_ = 1.0 / value_;
+    has_inverse_ = true;
+    return inverse_;
+  }
+
  private:
-  T value_;
+  T value_ = 0.0, inverse_ = 0.0;
+  bool has_inverse_ = false;
   const Reader reader_;
   const Group<T>& group_;
 };
@@ -164,7 +172,7 @@ void for_each_group_of(const Shape& batch, double operations, const Kernel& kern
 template <class Kernel>
 void for_each_group(const Shape& batch, const Cost& cost, const Kernel& kernel) {
   const Index count = item_count(batch);
-  const Index wide_bytes = cost.is_vector ? 512 << 10 : 32 << 10, lane_bytes = 2 << 20;
+  const Index wide_bytes = cost.is_vector ? 512 << 10 : 64 << 10, lane_bytes = 2 << 20;
   const double operations = cost.operations + 8.0 * double(cost.values);
   if (count >= lane_count<Wide> && cost.values * Index(sizeof(Wide)) <= wide_bytes)
     for_each_group_of<Wide>(batch, operations, kernel);

@@ -31,6 +31,11 @@ struct Pack {
     for (int k = 0; k < Parts; ++k) part[k] = value - Register{};
   }
 
+  CONJUGANT_INLINE Pack(Register each) {
+    CONJUGANT_UNROLL
+    for (int k = 0; k < Parts; ++k) part[k] = each;
+  }
+
   // The pack whose k-th register is make(k).
   template <class Make>
   static CONJUGANT_INLINE Pack from_parts(Make make) {
@@ -198,11 +203,17 @@ CONJUGANT_INLINE T abs(const T& x) {
 // min and max give their second argument when either is NaN.
 template <class T>
 CONJUGANT_INLINE T min(const T& a, const std::type_identity_t<T>& b) {
-  return select(a < b, a, b);
+  if constexpr (is_scalar<T>) return a < b ? a : b;
+  else
+    return T::from_parts([&](int k)
+                             CONJUGANT_LAMBDA { return registers::min(a.part[k], b.part[k]); });
 }
 template <class T>
 CONJUGANT_INLINE T max(const T& a, const std::type_identity_t<T>& b) {
-  return select(a > b, a, b);
+  if constexpr (is_scalar<T>) return a > b ? a : b;
+  else
+    return T::from_parts([&](int k)
+                             CONJUGANT_LAMBDA { return registers::max(a.part[k], b.part[k]); });
 }
 template <class T>
 CONJUGANT_INLINE T square(const T& x) {

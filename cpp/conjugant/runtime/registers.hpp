@@ -1,5 +1,5 @@
 // One SIMD register, as a GCC and Clang vector type. This is the only file that names an
-// instruction set: it holds the four operations that the vector types cannot express.
+// instruction set: it holds the few operations that the vector types cannot express well.
 #pragma once
 
 #if defined(__SSE2__)
@@ -69,6 +69,30 @@ CONJUGANT_INLINE BitsRegister multiply_low(BitsRegister a, BitsRegister b) {
   return BitsRegister(_mm_mul_epu32(__m128i(a), __m128i(b)));
 #else
   return (a & 0xffffffffu) * (b & 0xffffffffu);
+#endif
+}
+
+CONJUGANT_INLINE RealRegister min(RealRegister a, RealRegister b) {
+#if defined(__AVX512F__)
+  return _mm512_min_pd(a, b);
+#elif defined(__AVX2__)
+  return _mm256_min_pd(a, b);
+#elif defined(__SSE2__)
+  return _mm_min_pd(a, b);
+#else
+  return a < b ? a : b;
+#endif
+}
+
+CONJUGANT_INLINE RealRegister max(RealRegister a, RealRegister b) {
+#if defined(__AVX512F__)
+  return _mm512_max_pd(a, b);
+#elif defined(__AVX2__)
+  return _mm256_max_pd(a, b);
+#elif defined(__SSE2__)
+  return _mm_max_pd(a, b);
+#else
+  return a > b ? a : b;
 #endif
 }
 

@@ -169,6 +169,24 @@ void Reader::gather(Index first, Index count, T* to) const {
   }
 }
 
+Index copy_checked(const Stack& stack, double above, double most, double* out) {
+  const Index size = stack.size(), count = item_count(stack.batch), total = size * count;
+  const Reader reader(stack, stack.batch);
+  const double* from = reader.is_contiguous() ? as_doubles(stack.data) : out;
+  for (Index item = 0; from == out && item < count; ++item) reader.load(item, 1, out + item * size);
+  Index e = 0;
+  for (Wide x; e + lane_count<Wide> <= total; e += lane_count<Wide>) {
+    x = Wide::from_parts([&](int k) { return registers::load(from + e + k * register_width); });
+    if (!all(x > above && x <= most)) break;
+    for (int k = 0; k < 4; ++k) registers::store(x.part[k], out + e + k * register_width);
+  }
+  for (; e < total; ++e) {
+    out[e] = from[e];
+    if (!(out[e] > above && out[e] <= most)) return e;
+  }
+  return -1;
+}
+
 template <class T>
 void store_items(const T* from, Index size, Index count, double* items) {
   if constexpr (!is_scalar<T>) {

@@ -83,6 +83,10 @@ class Reader {
   Index step_ = 0;  // bytes between items, when evenly spaced
 };
 
+// Copies a stack to contiguous memory. Returns the place of the first value that is not in
+// (above, most], or -1.
+Index copy_checked(const Stack& stack, double above, double most, double* out);
+
 // The inverse of Reader::load, into `count` adjacent items.
 template <class T>
 void store_items(const T* from, Index size, Index count, double* items);

@@ -38,6 +38,20 @@ struct Alternate {
   static constexpr int at(int i) { return (i & Run ? W + i - Run : i) + (Odd ? Run : 0); }
 };
 
+template <int Start>
+struct Zip {
+  static constexpr int at(int i) { return i % 2 * W + Start + i / 2; }
+};
+
+// a₀, b₀, a₁, b₁, ..., until T is full.
+template <class T, class Half>
+CONJUGANT_INLINE T interleave(const Half& a, const Half& b) {
+  return T::from_parts([&](int k) CONJUGANT_LAMBDA {
+    return k % 2 ? shuffle<Zip<W / 2>>(a.part[k / 2], b.part[k / 2])
+                 : shuffle<Zip<0>>(a.part[k / 2], b.part[k / 2]);
+  });
+}
+
 // Transposes W registers by swapping off-diagonal blocks of size 1, 2, 4.
 template <int Run = 1>
 CONJUGANT_INLINE void transpose(RealRegister (&block)[W]) {
@@ -107,8 +121,8 @@ CONJUGANT_INLINE void write_narrow(const T* from, double* items) {
 }
 
 // Reads W items of size >= W values, found at item(0), item(1), ..., into register k of `to`.
-template <class T, class Item>
-CONJUGANT_INLINE void read_blocks(Item item, Index size, T* to, int k) {
+template <class T, class Item, class Size>
+CONJUGANT_INLINE void read_blocks(Item item, Size size, T* to, int k) {
   const auto read_last = [&](Index end, auto keep) CONJUGANT_LAMBDA {
     RealRegister block[W];
     CONJUGANT_UNROLL
@@ -117,8 +131,20 @@ CONJUGANT_INLINE void read_blocks(Item item, Index size, T* to, int k) {
     CONJUGANT_UNROLL
     for (int e = W - keep; e < W; ++e) to[end - W + e].part[k] = block[e];
   };
-  for (Index end = W; end <= size; end += W) read_last(end, Fixed<W>());
+  if constexpr (std::is_integral_v<Size>) {
+    for (Index end = W; end <= size; end += W) read_last(end, Fixed<W>());
+  } else {
+    CONJUGANT_UNROLL
+    for (int end = W; end <= Size::value; end += W) read_last(end, Fixed<W>());
+  }
   with_fixed<W - 1>(size % W, [&](auto rest) CONJUGANT_LAMBDA { read_last(size, rest); });
+}
+
+// Reads W adjacent items of a size that is known to the compiler.
+template <int Size>
+CONJUGANT_INLINE void read_items(const double* items, Lane* to) {
+  if constexpr (Size < W) read_narrow<Size>(items, to);
+  else read_blocks([&](int i) CONJUGANT_LAMBDA { return items + i * Size; }, Fixed<Size>(), to, 0);
 }
 
 // Writes register k of `from` to W adjacent items of size >= W values.

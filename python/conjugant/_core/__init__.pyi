@@ -1,6 +1,5 @@
 """The compiled core. Each section matches a file in cpp/bindings. Arguments are positional."""
 
-
 from conjugant._typing import Array, ArrayLike, Mask, Shape
 
 levels: list[str]

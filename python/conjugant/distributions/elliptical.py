@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 
 from conjugant import _factors
-from conjugant._arguments import as_positions, broadcast_batches, finite, probability
+from conjugant._arguments import as_positions, as_real, broadcast_batches, finite, probability
 from conjugant._core import Factor
 from conjugant._memory import require_memory
 from conjugant._typing import Array, ArrayLike, Positions, Selection, Shape
@@ -117,7 +117,7 @@ class VectorElliptical(Elliptical):
     def condition(self, indices: Selection, values: ArrayLike) -> Self:
         """The distribution of the other entries, in their order, given x[indices] = values."""
         given, free = self._given(indices, self._loc.shape[-1], "indices")
-        seen = self._checked(np.atleast_1d(values), "values", (len(given),))
+        seen = self._checked(np.atleast_1d(as_real(values, "values")), "values", (len(given),))
         residual = (seen - self._loc[..., given])[..., None]
         scale, shift, white = _factors.conditional(self._rows, given, residual)
         return self._having_seen(white, self._loc[..., free] + shift[..., 0], scale)
@@ -128,14 +128,18 @@ class VectorElliptical(Elliptical):
         right: ArrayLike | None = None,
         shift: ArrayLike | None = None,
     ) -> Self:
-        """The distribution of left @ x + shift, or of x @ right + shift. The map needs full rank."""
+        """The distribution of left @ x + shift, or of x @ right + shift, of full rank."""
         if left is not None and right is not None:
             raise TypeError("a vector takes left or right, not both")
         loc, scale, p = self._loc, self._rows, self._loc.shape[-1]
         if left is not None:
-            name, matrix = "left", self._checked(np.atleast_2d(left), "left", (-1, p))
+            name, matrix = (
+                "left",
+                self._checked(np.atleast_2d(as_real(left, "left")), "left", (-1, p)),
+            )
         elif right is not None:
-            column = np.reshape(right, (-1, 1)) if np.ndim(right) == 1 else right
+            column = as_real(right, "right")
+            column = column[:, None] if column.ndim == 1 else column
             name, matrix = "right", self._checked(column, "right", (p, -1)).mT
         else:
             return self._like(self._shifted(loc, shift), scale)
@@ -207,7 +211,7 @@ class MatrixElliptical(Elliptical):
             seen = self._checked(values, "values", (n, len(given)))
             return self.transpose()._given_rows(given, free, seen.mT).transpose()
         given, free = self._given(selection, n, name)
-        seen = self._checked(np.atleast_2d(values), "values", (len(given), p))
+        seen = self._checked(np.atleast_2d(as_real(values, "values")), "values", (len(given), p))
         return self._given_rows(given, free, seen)
 
     def _given_rows(self, given: Positions, free: Positions, seen: Array) -> Self:
