@@ -32,20 +32,22 @@ option(CONJUGANT_WERROR "Treat compiler warnings as errors" OFF)
 add_compile_options(-Wall -Wextra -fno-math-errno -ffp-contract=fast $<$<BOOL:${CONJUGANT_WERROR}>:-Werror>)
 
 # Ordering instructions before registers are assigned spares the wide lane type many spills.
-set(scheduling $<$<CXX_COMPILER_ID:GNU>:-fschedule-insns -fsched-pressure>)
+set(optimisation $<$<CONFIG:Release>:-O3> $<$<CXX_COMPILER_ID:GNU>:-fschedule-insns -fsched-pressure>)
+string(REPLACE -O3 -O2 CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS cpp/conjugant/*.cpp)
 file(GLOB binding_sources CONFIGURE_DEPENDS cpp/bindings/*.cpp)
 list(FILTER binding_sources EXCLUDE REGEX "/probe\\.cpp$")
-set_source_files_properties(${core_sources} PROPERTIES COMPILE_OPTIONS "${scheduling}")
-# The bindings hold no arithmetic, and compile in half the time without full optimisation.
-set_source_files_properties(${binding_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
+set_source_files_properties(${core_sources} PROPERTIES COMPILE_OPTIONS "${optimisation}")
+# The bindings hold no arithmetic. As one file, and without full optimisation, they compile much faster.
+set_source_files_properties(${binding_sources} PROPERTIES UNITY_GROUP bindings)
 
 foreach(level IN LISTS CONJUGANT_LEVELS)
   if(NOT level IN_LIST all_levels)
     message(FATAL_ERROR "CONJUGANT_LEVELS has '${level}'; this processor family has: ${all_levels}")
   endif()
   pybind11_add_module(${level} NO_EXTRAS ${binding_sources} ${core_sources})
+  set_target_properties(${level} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
   target_include_directories(${level} PRIVATE cpp)
   target_compile_options(${level} PRIVATE ${flags_${level}})
   target_compile_definitions(${level} PRIVATE CONJUGANT_LEVEL=${level} EIGEN_MPL2_ONLY)

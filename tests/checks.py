@@ -33,3 +33,24 @@ def assert_close(actual, expected, tolerance=1e-12):
     expected = np.asarray(expected, dtype=float)
     assert np.shape(actual) == expected.shape
     np.testing.assert_allclose(actual, expected, rtol=tolerance, atol=tolerance)
+
+
+def z_of_ranks(truth, draws, seed=0):
+    """Simulation-based calibration: how far the truths' ranks among their draws are from uniform.
+
+    The truths have the shape (replicates, ...) and the draws (count, replicates, ...).
+    """
+    ranks = (draws < truth).sum(0) + np.random.default_rng(seed).uniform(size=np.shape(truth))
+    return z_of_uniform(ranks / (len(draws) + 1))
+
+
+def regression_data(n, q, p, batch=(), seed=0):
+    """Simulated, with correlated predictors and noise, and means away from 0."""
+    rng = np.random.default_rng([seed, n, q, p])
+    X = rng.normal(size=(*batch, n, q)) @ np.linalg.cholesky(spd(q, 7)).T + 1
+    noise = rng.normal(size=(*batch, n, p)) @ np.linalg.cholesky(spd(p, 8)).T
+    return X, 2 + X @ rng.normal(size=(q, p)) + noise
+
+
+def with_ones(X):
+    return np.concatenate([np.ones((*X.shape[:-1], 1)), X], axis=-1)

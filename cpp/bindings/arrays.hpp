@@ -10,6 +10,7 @@
 namespace conjugant::bindings {
 
 namespace py = pybind11;
+using Array = const py::array&;
 
 // A view of an array's last event_ndim axes as items. It does not keep the array alive.
 Stack stack_of(const py::array& array, int event_ndim, const char* name = "an array");

@@ -8,8 +8,6 @@
 namespace conjugant::bindings {
 namespace {
 
-using Array = const py::array&;
-
 Shape draws_shape(py::handle size, const Shape& batch) {
   Shape shape = shape_of(size);
   shape.insert(shape.end(), batch.begin(), batch.end());

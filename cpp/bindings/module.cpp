@@ -6,6 +6,8 @@ void bind_runtime(py::module_&);
 void bind_math(py::module_&);
 void bind_random(py::module_&);
 void bind_distributions(py::module_&);
+void bind_models(py::module_&);
+void bind_chains(py::module_&);
 
 }  // namespace conjugant::bindings
 
@@ -18,4 +20,6 @@ CONJUGANT_MODULE(CONJUGANT_LEVEL, module) {
   bind_math(module);
   bind_random(module);
   bind_distributions(module);
+  bind_models(module);
+  bind_chains(module);
 }

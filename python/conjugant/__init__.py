@@ -1,5 +1,6 @@
 """Multivariate Bayesian statistics with a C++ core."""
 
+from conjugant import priors
 from conjugant._config import __version__, get_num_threads, set_num_threads, show_config
 from conjugant._memory import TooLargeError
 from conjugant.correlation import Intraclass, Markov
@@ -19,9 +20,23 @@ from conjugant.distributions.multivariate_t import MultivariateT
 from conjugant.distributions.normal import Normal
 from conjugant.distributions.student_t import StudentT
 from conjugant.distributions.wishart import InverseWishart, Wishart
+from conjugant.models.fit import Fit, log_bayes_factor
+from conjugant.models.forecast import lagged
+from conjugant.models.matrix_normal import MatrixNormalModel
+from conjugant.models.normal import MultivariateNormalModel, NormalModel
+from conjugant.models.potency import AssayWarning, relative_potency
+from conjugant.models.regression import Regression
+from conjugant.results.diagnostics import ConvergenceWarning
+from conjugant.results.draws import Draws
+from conjugant.results.result import Estimate
 
 __all__ = [
+    "AssayWarning",
+    "ConvergenceWarning",
     "Covariance",
+    "Draws",
+    "Estimate",
+    "Fit",
     "Gamma",
     "GeneralizedBeta",
     "Intraclass",
@@ -30,12 +45,16 @@ __all__ = [
     "Markov",
     "MatrixNormal",
     "MatrixNormalInverseWishart",
+    "MatrixNormalModel",
     "MatrixT",
     "MultivariateNormal",
+    "MultivariateNormalModel",
     "MultivariateT",
     "Normal",
     "NormalInverseGamma",
     "NormalInverseWishart",
+    "NormalModel",
+    "Regression",
     "ScaledInverseChiSquared",
     "StudentT",
     "TooLargeError",
@@ -44,6 +63,10 @@ __all__ = [
     "__version__",
     "get_num_threads",
     "kl_divergence",
+    "lagged",
+    "log_bayes_factor",
+    "priors",
+    "relative_potency",
     "set_num_threads",
     "show_config",
 ]

@@ -52,6 +52,17 @@ def lower(factor: Factor) -> Array:
     return factor.color(np.eye(size(factor)))
 
 
+def whitener(factor: Factor) -> Array:
+    """L⁻¹, as a dense matrix."""
+    require_memory((2.0 + factor.log_det.size) * size(factor) ** 2)
+    return factor.whiten(np.eye(size(factor)))
+
+
+def precisions(factor: Factor) -> Array:
+    """The diagonal of Σ⁻¹."""
+    return factor.values**-2 if factor.form == DIAGONAL else squared_norm(whitener(factor).mT, 1)
+
+
 def matrix(factor: Factor) -> Array:
     """Σ, as a dense matrix."""
     root = lower(factor)
@@ -115,6 +126,14 @@ def side_by_side(*blocks: Array) -> Array:
     """[A B ...], for matrices whose batches broadcast."""
     batch = np.broadcast_shapes(*(block.shape[:-2] for block in blocks))
     return np.concatenate([np.broadcast_to(b, batch + b.shape[-2:]) for b in blocks], axis=-1)
+
+
+def kronecker(a: Array, b: Array) -> Array:
+    """A ⊗ B, for matrices whose batches broadcast."""
+    batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    shape = (*batch, a.shape[-2] * b.shape[-2], a.shape[-1] * b.shape[-1])
+    require_memory(np.prod(shape, dtype=float))
+    return np.reshape(a[..., :, None, :, None] * b[..., None, :, None, :], shape)
 
 
 def transformed(factor: Factor, a: Array, name: str) -> Factor:

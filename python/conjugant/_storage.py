@@ -51,6 +51,18 @@ class Stored:
     def _from_state(cls, state: dict[str, Any]) -> Self:
         return cls(**state)
 
+    def _is_like(self, other: object) -> bool:
+        """Whether the other has the same class and state. Group labels belong to the data."""
+
+        def same(a: Any, b: Any) -> bool:
+            return a._is_like(b) if isinstance(a, Stored) else bool(np.array_equal(a, b))
+
+        if other is self or type(other) is not type(self):
+            return other is self
+        ours, theirs = self._state(), other._state()
+        names = set(ours) - ({"groups", "size"} if "groups" in ours else set())
+        return set(ours) == set(theirs) and all(same(ours[name], theirs[name]) for name in names)
+
     def __reduce__(self) -> tuple[Any, ...]:
         cls = type(self)
         kind = cls.__name__ if _classes.get(cls.__name__) is cls else cls

@@ -10,7 +10,7 @@ from conjugant import _factors
 from conjugant._arguments import finite, require, whole_number
 from conjugant._core import Factor
 from conjugant._memory import require_memory
-from conjugant._typing import Array, ArrayLike, Positions
+from conjugant._typing import Array, ArrayLike, Mask, Positions
 from conjugant.covariance import PositiveDefinite, read_back
 from conjugant.distributions.base import Distribution
 
@@ -38,9 +38,28 @@ class Correlation(PositiveDefinite):
         """The bound that rho must exceed."""
         return -1.0
 
-    def _steps(self, rho: Array, size: int) -> tuple[ArrayLike, ArrayLike, ArrayLike]:
+    @staticmethod
+    def _steps(rho: Array, earlier: Positions) -> tuple[ArrayLike, ArrayLike, ArrayLike]:
         """The recurrence's noise, decay and gain (cpp/conjugant/math/recurrence.hpp)."""
         raise NotImplementedError
+
+    @classmethod
+    def _factor_of_rows(cls, rho: Array, earlier: Positions, goes_on: Mask) -> Factor:
+        """For rows with so many earlier ones in their group, of which the next row may be too."""
+        require_memory(8.0 * len(earlier) * rho.size)
+        noise, decay, gain = cls._steps(rho[..., None], earlier)
+        columns = np.broadcast_arrays(1.0, noise, goes_on * decay, goes_on * gain)
+        return _factors.make(_factors.RECURRENCE, np.stack(columns, axis=-1))
+
+    @staticmethod
+    def _places(members: Positions) -> tuple[Positions, Mask]:
+        """Those two facts, for rows whose groups are adjacent."""
+        is_first = np.r_[True, members[1:] != members[:-1]]
+        starts = np.flatnonzero(is_first)[np.cumsum(is_first) - 1]
+        return np.arange(len(members)) - starts, np.r_[~is_first[1:], False]
+
+    def _adjacent_members(self, size: int) -> Positions:
+        return np.zeros(size, dtype=int)
 
     def _check_range(self, size: int | None) -> None:
         low, rho = self._lowest(size), self._rho
@@ -62,9 +81,8 @@ class Correlation(PositiveDefinite):
         if size is None:
             raise ValueError(f"{name} needs a size here: {name}(rho, size=n)")
         self._check_range(size)
-        require_memory(8.0 * size * self._rho.size)
-        columns = np.broadcast_arrays(1.0, *self._steps(self._rho[..., None], size))
-        return _factors.make(_factors.RECURRENCE, np.stack(columns, axis=-1))
+        require_memory(8.0 * size)
+        return self._factor_of_rows(self._rho, *self._places(self._adjacent_members(size)))
 
     def _state(self) -> dict[str, Any]:
         return {"rho": self._rho, "size": self._size}
@@ -86,8 +104,9 @@ class Markov(Correlation):
 
     __slots__ = ()
 
-    def _steps(self, rho: Array, size: int) -> tuple[ArrayLike, ArrayLike, ArrayLike]:
-        noise = np.where(np.arange(size) == 0, 1.0, np.sqrt((1 - rho) * (1 + rho)))
+    @staticmethod
+    def _steps(rho: Array, earlier: Positions) -> tuple[ArrayLike, ArrayLike, ArrayLike]:
+        noise = np.where(earlier == 0, 1.0, np.sqrt((1 - rho) * (1 + rho)))
         return noise, rho, rho * noise
 
 
@@ -149,19 +168,19 @@ class Intraclass(Correlation):
         largest = size or 1 if self._members is None else int(np.bincount(self._members).max())
         return -1 / max(largest - 1, 1)
 
-    def _steps(self, rho: Array, size: int) -> tuple[ArrayLike, ArrayLike, ArrayLike]:
-        members = np.zeros(size) if self._members is None else self._members
-        is_first = np.r_[True, members[1:] != members[:-1]]
-        if is_first.sum() != members.max() + 1:
-            raise ValueError(
-                "a distribution needs the rows of each group to be adjacent; sort them"
-            )
-        earlier = np.arange(size) - np.flatnonzero(is_first)[np.cumsum(is_first) - 1]
+    def _adjacent_members(self, size: int) -> Positions:
+        if self._members is None:
+            return super()._adjacent_members(size)
+        if np.count_nonzero(np.diff(self._members)) != self._members.max():
+            raise ValueError("a distribution needs the rows of each group to be adjacent")
+        return self._members
+
+    @staticmethod
+    def _steps(rho: Array, earlier: Positions) -> tuple[ArrayLike, ArrayLike, ArrayLike]:
         # Given i earlier rows of its group, a row has variance (1 - ρ)(1 + iρ) / (1 + (i - 1)ρ).
         shrink = (1 - rho) / (1 + (earlier - 1) * rho)
         noise = np.sqrt(shrink * (1 + earlier * rho))
-        goes_on = np.r_[~is_first[1:], False]
-        return noise, 1.0 * goes_on, goes_on * rho * shrink / noise
+        return noise, 1.0, rho * shrink / noise
 
     def _state(self) -> dict[str, Any]:
         return {**super()._state(), "groups": self._groups}

@@ -33,7 +33,7 @@ void ConjugatePrior::logpdf(const Stack& coefs, const Stack& covs, const Shape& 
       factor_point(c);
       const Matrix<T>& z = affine.standardize(coef.load());
       solve_lower(c.triangle(), z.transposed());
-      const T given_cov = affine.log_jacobian() - double(k) * sum_of_logs(c.lower.data, p, p + 1) -
+      const T given_cov = affine.log_jacobian() - 0.5 * double(k) * c.log_det() -
                           0.5 * (log_two_pi * double(k * p) + squared_norm(z));
       group.store(settle<T>(kernel.logpdf(c) + given_cov, coef, cov), out);
     }

@@ -64,7 +64,7 @@ WishartKernel<T>::WishartKernel(Group<T>& group, const Wishart& family)
 
 template <class T>
 T WishartKernel<T>::logpdf(const CholeskyFactor<T>& c) {
-  const T h = 0.5 * df_.load(), log_det = 2.0 * sum_of_logs(c.lower.data, p_, p_ + 1);
+  const T h = 0.5 * df_.load(), log_det = c.log_det();
   const Matrix<T>& m = inverse_ ? scratch_.lower : c.lower;
   if (inverse_) {
     scale_.write_dense(m);
@@ -93,8 +93,7 @@ void WishartKernel<T>::draw(Stream<T>& stream, const Matrix<T>& c) {
   if (inverse_) {
     draw_bartlett(stream, smallest_df, Bartlett::bt_b, scratch_.lower);
     scratch_.invert_diagonal();
-    set_identity(c);
-    solve_lower(scratch_.triangle(), c, Fill::lower);
+    scratch_.write_inverse(c);
   } else {
     draw_bartlett(stream, smallest_df, Bartlett::b_bt, c);
   }

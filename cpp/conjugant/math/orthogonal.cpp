@@ -3,19 +3,6 @@
 #include "conjugant/runtime/groups.hpp"
 
 namespace conjugant {
-namespace {
-
-// √(a² + b²) for a >= 0, without overflow or underflow in the squares.
-template <class T>
-CONJUGANT_INLINE T hypotenuse(const T& a, const T& b) {
-  const T sum = a * a + b * b;
-  const auto safe = sum > 1e-290 && sum < 1e290;
-  if (all(safe)) return sqrt(sum);
-  const T scale = select(safe, 1.0, select(sum < 1.0, 0x1p600, 0x1p-600));
-  return sqrt<T>(select(safe, sum, square<T>(scale * a) + square<T>(scale * b))) / scale;
-}
-
-}  // namespace
 
 template <class T>
 void absorb_by_reflections(const Matrix<T>& lower, const Matrix<T>& z) {
@@ -38,23 +25,37 @@ void absorb_by_reflections(const Matrix<T>& lower, const Matrix<T>& z) {
 }
 
 template <class T>
-void absorb_by_rotations(const Matrix<T>& lower, const Matrix<T>& z) {
-  for (Index k = 0; k < z.cols; ++k) {
-    if (k % 64 == 63) check_interrupt();
-    for (Index j = 0; j < lower.rows; ++j) {
-      const T pivot = z(j, k);
-      const auto idle = pivot == 0.0;
+void absorb_by_rotations(const Matrix<T>& factor, const Matrix<T>& columns, Fill fill, T* added) {
+  const Index n = factor.rows, lower_stride = factor.col_stride, z_stride = columns.col_stride;
+  for (Index j = 0; j < n; ++j) {
+    if (j % 32 == 31) check_interrupt();
+    const Index count = fill == Fill::lower ? std::min(j + 1, columns.cols) : columns.cols;
+    T* __restrict const column = factor.data + j * lower_stride;
+    // A power of two keeps the squares in range. The running sum is all that links the rotations.
+    T largest = column[j], scale = 1.0, gain = 0.0;
+    for (Index k = 0; k < count; ++k) largest = max(largest, abs(columns(j, k)));
+    const bool is_scaled = !all((largest > 1e-100 || largest == 0.0) && largest < 1e100);
+    if (is_scaled)
+      scale = select(largest > 1e-100, select(largest < 1e100, 1.0, 0x1p-600), 0x1p600);
+    T norm = scale * column[j];
+    const T start = norm * norm;
+    for (Index k = 0; k < count; ++k) {
+      T* __restrict const z = columns.data + k * z_stride;
+      const T pivot = scale * z[j];
+      gain += pivot * pivot;
+      const auto idle = pivot == 0.0 || start + gain < 1e-290;
       if (all(idle)) continue;
-      const T norm = hypotenuse(lower(j, j), pivot);
-      const T cosine = select(idle, 1.0, lower(j, j) / norm),
-              sine = select(idle, 0.0, pivot / norm);
-      lower(j, j) = select(idle, lower(j, j), norm);
-      for (Index i = j + 1; i < lower.rows; ++i) {
-        const T old = lower(i, j);
-        lower(i, j) = cosine * old + sine * z(i, k);
-        z(i, k) = cosine * z(i, k) - sine * old;
+      const T grown = sqrt<T>(start + gain), inverse = 1.0 / grown;
+      const T cosine = select(idle, 1.0, norm * inverse), sine = select(idle, 0.0, pivot * inverse);
+      norm = select(idle, norm, grown);
+      for (Index i = j + 1; i < n; ++i) {
+        const T old = column[i], other = z[i];
+        column[i] = cosine * old + sine * other;
+        z[i] = cosine * other - sine * old;
       }
     }
+    column[j] = is_scaled ? norm / scale : norm;
+    if (added) added[j] = is_scaled ? gain / scale / scale : gain;
   }
 }
 
@@ -74,7 +75,7 @@ void lower_roots(const Stack& z, double* out) {
 
 #define INSTANTIATE(T)                                                     \
   template void absorb_by_reflections(const Matrix<T>&, const Matrix<T>&); \
-  template void absorb_by_rotations(const Matrix<T>&, const Matrix<T>&);
+  template void absorb_by_rotations(const Matrix<T>&, const Matrix<T>&, Fill, T*);
 CONJUGANT_FOR_EACH_NUMBER(INSTANTIATE)
 
 }  // namespace conjugant

@@ -11,9 +11,11 @@ namespace conjugant {
 template <class T>
 void absorb_by_reflections(const Matrix<T>& lower, const Matrix<T>& z);
 
-// By Givens rotations, which stay accurate when L and z differ wildly in size. z is lost.
+// By Givens rotations, which stay accurate when L and z differ wildly in size. Both are
+// column-major, and z is lost. added[j] gets the growth of Lⱼⱼ², without cancellation.
 template <class T>
-void absorb_by_rotations(const Matrix<T>& lower, const Matrix<T>& z);
+void absorb_by_rotations(const Matrix<T>& lower, const Matrix<T>& z, Fill fill = Fill::full,
+                         T* added = nullptr);
 
 // The lower-triangular L with L L' = Z Z', for each item.
 void lower_roots(const Stack& z, double* out);

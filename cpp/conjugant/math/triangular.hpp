@@ -2,6 +2,7 @@
 // loops (triangular_lanes.cpp); on plain doubles they are Eigen's (triangular_eigen.cpp).
 #pragma once
 
+#include "conjugant/math/elementary.hpp"
 #include "conjugant/runtime/arena.hpp"
 
 namespace conjugant {
@@ -80,12 +81,34 @@ struct CholeskyFactor {
         inverse_diagonal(arena.matrix<T>(storage.rows).data),
         pivots(arena.matrix<T>(storage.rows).data) {}
 
+  CholeskyFactor(const Matrix<T>& storage, T* inverses, T* squares)
+      : lower(storage), inverse_diagonal(inverses), pivots(squares) {}
+
+  // The same memory, for a smaller matrix.
+  CholeskyFactor of_size(Index n) const {
+    return {{lower.data, n, n, n, 1}, inverse_diagonal, pivots};
+  }
+
   void factor(double shift = 0) const { cholesky(lower, inverse_diagonal, pivots, shift); }
   // For a `lower` that is already a factor.
   void invert_diagonal() const {
     for (Index i = 0; i < lower.rows; ++i) inverse_diagonal[i] = 1.0 / lower(i, i);
   }
   Triangle<T> triangle() const { return {lower.data, inverse_diagonal, lower.rows}; }
+
+  // x ← L⁻ᵀ x, for one contiguous vector.
+  void solve_transposed(T* x) const {
+    for (Index i = lower.rows - 1; i >= 0; --i) {
+      const T value = x[i] *= inverse_diagonal[i];
+      for (Index j = 0; j < i; ++j) x[j] -= lower(i, j) * value;
+    }
+  }
+  // out ← L⁻¹.
+  void write_inverse(const Matrix<T>& out) const {
+    set_identity(out);
+    solve_lower(triangle(), out, Fill::lower);
+  }
+  T log_det() const { return 2.0 * sum_of_logs(lower.data, lower.rows, lower.rows + 1); }
 
   const Matrix<T> lower;
   T* const inverse_diagonal;

@@ -182,6 +182,14 @@ void for_each_group(const Shape& batch, const Cost& cost, const Kernel& kernel) 
   else for_each_group_of<double>(batch, operations, kernel);
 }
 
+// The same for long kernels, which gain little from Wide and are slow to compile.
+template <class Kernel>
+void for_each_narrow_group(const Shape& batch, const Cost& cost, const Kernel& kernel) {
+  const bool in_lanes = item_count(batch) > 1 && cost.values * Index(sizeof(Lane)) <= 4 << 20;
+  if (in_lanes) for_each_group_of<Lane>(batch, cost.operations, kernel);
+  else for_each_group_of<double>(batch, cost.operations, kernel);
+}
+
 // The same for kernels on scalars, which always fit the lanes.
 template <class Kernel>
 void for_each_scalar_group(const Shape& batch, const Kernel& kernel) {

@@ -60,6 +60,16 @@ void mirror_lower(Matrix<T> a) {
     for (Index j = i + 1; j < a.cols; ++j) a(i, j) = a(j, i);
 }
 
+// out ← a b, or out += a b. For small matrices: it is not tiled.
+template <class T>
+void multiply(Matrix<T> a, Matrix<T> b, Matrix<T> out, bool add = false) {
+  for_each_entry(out, [&](Index i, Index j) CONJUGANT_LAMBDA {
+    T sum = add ? out(i, j) : 0.0;
+    for (Index k = 0; k < a.cols; ++k) sum += a(i, k) * b(k, j);
+    out(i, j) = sum;
+  });
+}
+
 // The values of one item.
 template <class T>
 void copy_lane(Matrix<T> from, Index item, Matrix<double> to) {

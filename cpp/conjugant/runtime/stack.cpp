@@ -105,12 +105,12 @@ Stack Reader::item(Index item) const {
 }
 
 template <class T>
-void Reader::load(Index first, Index count, T* to) const {
+void Reader::load_rows(Index first, Index count, Index top, Index length, T* to) const {
   if constexpr (!is_scalar<T>) {
     using registers::W;
-    const Index size = stack.size(), step = step_;
+    const Index size = length * stack.cols, step = step_;
     if (contiguous_ && evenly_spaced_ && count == lane_count<T>) {
-      const char* items = stack.data + first * step;
+      const char* items = stack.data + first * step + top * stack.row_stride;
       if (size >= W) {
         for (int k = 0; k < lane_count<T> / W; ++k, items += W * step)
           registers::read_blocks([&](int i) { return as_doubles(items + i * step); }, size, to, k);
@@ -121,26 +121,27 @@ void Reader::load(Index first, Index count, T* to) const {
             size, [&](auto fixed) { registers::read_narrow<fixed>(as_doubles(items), to); });
     }
   }
-  gather(first, count, to);
+  gather(first, count, top, length, to);
 }
 
 // The general case: a short group, an uneven broadcast, odd strides or another element type.
 template <class T>
-void Reader::gather(Index first, Index count, T* to) const {
+void Reader::gather(Index first, Index count, Index top, Index rows, T* to) const {
   constexpr int width = lane_count<T>;
   const Converter read = stack.converter ? stack.converter : convert<double>;
-  const Index size = stack.size();
+  const Index size = rows * stack.cols;
   if (size == 0) return;
   if (evenly_spaced_ && count == width && width > 1) {  // one run across the items for each entry
-    const char* items = address(first);
-    for (Index i = 0; i < stack.rows; ++i)
+    const char* items = address(first) + top * stack.row_stride;
+    for (Index i = 0; i < rows; ++i)
       for (Index j = 0; j < stack.cols; ++j)
         read(items + i * stack.row_stride + j * stack.col_stride, step_, width, lanes(*to++), 1);
     return;
   }
   const char* items[width];
-  items[0] = address(first);
-  for (Index i = 1; i < width; ++i) items[i] = i < count ? address(first + i) : items[i - 1];
+  items[0] = address(first) + top * stack.row_stride;
+  for (Index i = 1; i < width; ++i)
+    items[i] = i < count ? address(first + i) + top * stack.row_stride : items[i - 1];
   if (contiguous_ && count == 1) {
     for (Index e = 0; e < size; ++e) to[e] = as_doubles(items[0])[e];
     return;
@@ -157,16 +158,22 @@ void Reader::gather(Index first, Index count, T* to) const {
     double* values = lanes(*to) + item;
     if (contiguous_) {
       convert<double>(items[item], 8, size, values, width);
-    } else if (stack.rows > stack.cols) {
+    } else if (rows > stack.cols) {
       for (Index j = 0; j < stack.cols; ++j)
-        read(items[item] + j * stack.col_stride, stack.row_stride, stack.rows, values + j * width,
+        read(items[item] + j * stack.col_stride, stack.row_stride, rows, values + j * width,
              stack.cols * width);
     } else {
-      for (Index i = 0; i < stack.rows; ++i)
+      for (Index i = 0; i < rows; ++i)
         read(items[item] + i * stack.row_stride, stack.col_stride, stack.cols,
              values + i * stack.cols * width, width);
     }
   }
+}
+
+bool all_finite(const double* values, Index count) {
+  std::uint64_t carries = 0;  // a full exponent carries into the sign bit
+  for (Index e = 0; e < count; ++e) carries |= bits_of(abs(values[e])) + (std::uint64_t{1} << 52);
+  return carries >> 63 == 0;
 }
 
 Index copy_checked(const Stack& stack, double above, double most, double* out) {
@@ -204,8 +211,8 @@ void store_items(const T* from, Index size, Index count, double* items) {
     for (Index e = 0; e < size; ++e) items[item * size + e] = lane(from[e], item);
 }
 
-#define INSTANTIATE(T)                                \
-  template void Reader::load(Index, Index, T*) const; \
+#define INSTANTIATE(T)                                                   \
+  template void Reader::load_rows(Index, Index, Index, Index, T*) const; \
   template void store_items(const T*, Index, Index, double*);
 CONJUGANT_FOR_EACH_NUMBER(INSTANTIATE)
 

@@ -69,13 +69,19 @@ class Reader {
   // Puts the items first, ..., first + count - 1 in the lanes of to[0], ..., to[size - 1], in
   // row-major order. Spare lanes repeat the last item.
   template <class T>
-  void load(Index first, Index count, T* to) const;
+  void load(Index first, Index count, T* to) const {
+    load_rows(first, count, 0, stack.rows, to);
+  }
+
+  // The same for `length` rows of each item, from row `top`.
+  template <class T>
+  void load_rows(Index first, Index count, Index top, Index length, T* to) const;
 
   const Stack& stack;
 
  private:
   template <class T>
-  void gather(Index first, Index count, T* to) const;
+  void gather(Index first, Index count, Index top, Index rows, T* to) const;
 
   const Shape& batch_;
   const bool contiguous_;
@@ -86,6 +92,8 @@ class Reader {
 // Copies a stack to contiguous memory. Returns the place of the first value that is not in
 // (above, most], or -1.
 Index copy_checked(const Stack& stack, double above, double most, double* out);
+
+bool all_finite(const double* values, Index count);
 
 // The inverse of Reader::load, into `count` adjacent items.
 template <class T>

@@ -15,6 +15,7 @@ from conjugant._arguments import as_positions, as_real, broadcast_batches, finit
 from conjugant._core import Factor
 from conjugant._memory import require_memory
 from conjugant._typing import Array, ArrayLike, Positions, Selection, Shape
+from conjugant.covariance import wrap
 from conjugant.distributions.base import Distribution, filled, quiet
 from conjugant.distributions.scalar import ScalarDistribution
 
@@ -109,6 +110,15 @@ class VectorElliptical(Elliptical):
     def _dense_scale(self) -> Array:
         return _factors.matrix(self._rows)
 
+    def _without_last_batch_axis(self) -> Self:
+        """For a last batch axis of length 1, and a dense scale that has it."""
+        given = {
+            name: a[..., 0] if a.ndim else a for name, a in self._parameters.items() if name == "df"
+        }
+        loc = np.broadcast_to(self._loc, self.batch_shape + self.event_shape)[..., 0, :]
+        scale = wrap(_factors.make(_factors.CHOLESKY, self._rows.values[..., 0, :, :]))
+        return type(self)(*given.values(), loc, scale)  # type: ignore[call-arg]
+
     def marginal(self, indices: Selection) -> Self:
         """The distribution of x[indices]. One integer gives a vector of length 1."""
         keep = selected(indices, self._loc.shape[-1], "indices")
@@ -160,10 +170,7 @@ class MatrixElliptical(Elliptical):
         return self._like(loc, rows, self._cols)
 
     def _dense_scale(self) -> Array:
-        rows, cols = _factors.matrix(self._rows), _factors.matrix(self._cols)
-        product = rows[..., :, None, :, None] * cols[..., None, :, None, :]
-        size = rows.shape[-1] * cols.shape[-1]
-        return np.reshape(product, (*product.shape[:-4], size, size))
+        return _factors.kronecker(_factors.matrix(self._rows), _factors.matrix(self._cols))
 
     def _entry_scales(self) -> Array:
         rows, cols = (np.sqrt(_factors.variances(factor)) for factor in (self._rows, self._cols))

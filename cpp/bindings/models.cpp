@@ -1,0 +1,155 @@
+// The conjugate engine: moments of data, and posteriors from them.
+#include "bindings/holder.hpp"
+#include "conjugant/models/posterior.hpp"
+#include "conjugant/runtime/errors.hpp"
+
+namespace conjugant::bindings {
+namespace {
+
+// Rows from a tuple (x, y, weights, counts), of which the last two may be None.
+class RowArguments {
+ public:
+  explicit RowArguments(const py::tuple& given, double constant = 1)
+      : x_(given[0], 2, "X"), y_(given[1], 2, "Y") {
+    const auto column = [](py::handle value) {
+      return value.is_none() ? std::optional<Stack>()
+                             : stack_of(py::reinterpret_borrow<py::array>(value), 1);
+    };
+    rows = {std::move(x_.stack), std::move(y_.stack), column(given[2]), column(given[3]), constant};
+    if (rows.x.rows != rows.y.rows) fail("X has ", rows.x.rows, " rows, but Y has ", rows.y.rows);
+  }
+
+  // The batch shape together with moments, which must be of the same variables.
+  Shape batch(const std::optional<Stack>& moments) const {
+    const Shape none;
+    if (moments && moments->cols != rows.width())
+      fail("the fit has ", moments->cols - 1, " columns, but the data has ", rows.width() - 1);
+    return broadcast({{"X", rows.x.batch},
+                      {"Y", rows.y.batch},
+                      {"weights", rows.weights ? rows.weights->batch : none},
+                      {"counts", rows.counts ? rows.counts->batch : none},
+                      {"the fit", moments ? moments->batch : none}});
+  }
+
+  Rows rows;
+
+ private:
+  Argument x_, y_;
+};
+
+// The moments, or None if the rows held a NaN or an infinity.
+py::object absorb_rows(py::handle before, const py::tuple& given, double constant) {
+  const RowArguments arguments(given, constant);
+  const auto earlier = before.is_none() ? std::optional<Stack>()
+                                        : stack_of(py::reinterpret_borrow<py::array>(before), 2);
+  const Shape batch = arguments.batch(earlier);
+  const Index m = arguments.rows.width(), height = m + Moments<double>::extra_rows,
+              items = item_count(batch);
+  require_memory(4.0 * double(m) * double(m));
+  const Output out(batch, {height, m});
+  run(items * (arguments.rows.length() + m) * m,
+      [&] { absorb(earlier, arguments.rows, batch, out.data); });
+  return all_finite(out.data, items * height * m) ? out.array : py::none();
+}
+
+Shape batch_of(const Stack& moments, const PriorRows& prior) {
+  if (moments.cols != prior.upper.rows + !prior.intercept)
+    fail("the prior does not match the moments");
+  return broadcast(
+      {{"the data", moments.batch}, {"the prior", prior.upper.batch}, {"its df", prior.df.batch}});
+}
+
+void bind_posterior(py::module_& module) {
+  using Prior = Held<PriorRows>;
+  py::class_<Prior>(module, "PriorRows")
+      .def(py::init([](Array upper, Array df, Index k, bool intercept, Index flat_rows, int noise) {
+        return Prior{
+            {stack_of(upper, 2), stack_of(df, 0), k, intercept, flat_rows, PriorRows::Noise(noise)},
+            py::make_tuple(upper, df)};
+      }))
+      .def("evidence",
+           [](const Prior& self, Array moments) {
+             const Stack stack = stack_of(moments, 2);
+             const Shape batch = batch_of(stack, self.value);
+             const Output evidence(batch);
+             std::vector<double> faults(item_count(batch));
+             run(item_count(batch) * stack.size(),
+                 [&] { find_posterior(stack, self.value, batch, {faults.data(), evidence.data}); });
+             bool proper = true;
+             for (std::size_t i = 0; i < faults.size(); ++i)
+               if (faults[i] >= 0) evidence.data[i] = not_a_number, proper = false;
+             return py::make_tuple(proper, evidence.result());
+           })
+      .def("factor",
+           [](const Prior& self, Array moments) {
+             const Stack stack = stack_of(moments, 2);
+             const Shape batch = batch_of(stack, self.value);
+             const Output upper(batch, {self.value.upper.rows, self.value.upper.rows});
+             run(item_count(batch) * stack.size(),
+                 [&] { find_posterior(stack, self.value, batch, {nullptr, nullptr, upper.data}); });
+             return upper.array;
+           })
+      .def("parameters",
+           [](const Prior& self, Array moments) {
+             const Stack stack = stack_of(moments, 2);
+             const Shape batch = batch_of(stack, self.value);
+             const Index k = self.value.k, p = self.value.p();
+             const Output fault(batch), loc(batch, {k, p}), rows(batch, {k, k}), row_log_det(batch),
+                 scale(batch, {p, p}), scale_log_det(batch);
+             const PosteriorOutputs out{fault.data, nullptr,           nullptr,
+                                        loc.data,   rows.data,         row_log_det.data,
+                                        scale.data, scale_log_det.data};
+             run(item_count(batch) * stack.size(),
+                 [&] { find_posterior(stack, self.value, batch, out); });
+             return py::make_tuple(fault.array, loc.array, rows.array, row_log_det.array,
+                                   scale.array, scale_log_det.array);
+           })
+      .def("one_step", [](const Prior& self, Array moments, const py::tuple& given) {
+        const RowArguments arguments(given);
+        const Stack stack = stack_of(moments, 2);
+        const Shape batch = broadcast(
+            {{"the data", arguments.batch(stack)}, {"the prior", batch_of(stack, self.value)}});
+        const Output out(batch, {arguments.rows.length()});
+        run(item_count(batch) * arguments.rows.length() * stack.size(),
+            [&] { one_step_densities(stack, self.value, arguments.rows, batch, out.data); });
+        return out.array;
+      });
+}
+
+}  // namespace
+
+void bind_models(py::module_& module) {
+  module.def("absorb", absorb_rows);
+  module.def("scan", [](Array before, const py::tuple& given, double forget) {
+    const RowArguments arguments(given);
+    const Stack earlier = stack_of(before, 2);
+    const Shape batch = arguments.batch(earlier);
+    const Output out(batch, {arguments.rows.length(), earlier.rows, earlier.cols});
+    run(item_count(batch) * arguments.rows.length() * earlier.size(),
+        [&] { scan(earlier, arguments.rows, forget, batch, out.data); });
+    return out.array;
+  });
+  module.def("merge", [](Array first, py::handle discount, Array second) {
+    const Stack one = stack_of(first, 2), two = stack_of(second, 2);
+    const Argument factor(discount, 0, "the discount");
+    const Shape batch = broadcast(
+        {{"this fit", one.batch}, {"the discount", factor.stack.batch}, {"the other", two.batch}});
+    if (one.cols != two.cols)
+      fail("one fit has ", one.cols - 1, " columns, but the other has ", two.cols - 1);
+    const Output out(batch, {one.rows, one.cols});
+    run(item_count(batch) * one.size(), [&] { merge(one, factor.stack, two, batch, out.data); });
+    return out.array;
+  });
+  module.def("remove", [](Array whole, Array part) {
+    const Stack one = stack_of(whole, 2), two = stack_of(part, 2);
+    const Shape batch = broadcast({{"the fit", one.batch}, {"the rows", two.batch}});
+    if (one.cols != two.cols)
+      fail("the fit has ", one.cols - 1, " columns, but the data has ", two.cols - 1);
+    const Output out(batch, {one.rows, one.cols});
+    run(item_count(batch) * one.size(), [&] { remove(one, two, batch, out.data); });
+    return out.array;
+  });
+  bind_posterior(module);
+}
+
+}  // namespace conjugant::bindings

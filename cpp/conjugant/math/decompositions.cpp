@@ -1,0 +1,29 @@
+#include "conjugant/math/decompositions.hpp"
+
+#include <Eigen/Eigenvalues>
+#include <Eigen/Jacobi>
+
+namespace conjugant {
+
+MatrixXd product(const MatrixXd& a, const MatrixXd& b) { return a * b; }
+
+SymmetricEigen::SymmetricEigen(const MatrixXd& symmetric) {
+  const Eigen::SelfAdjointEigenSolver<MatrixXd> solver(symmetric);
+  values = solver.eigenvalues();
+  vectors = solver.eigenvectors();
+}
+
+Qr::Qr(const MatrixXd& a) : q(MatrixXd::Identity(a.rows(), a.rows())), r(a) {
+  for (Index j = 0; j < a.cols(); ++j) {
+    for (Index i = j + 1; i < a.rows(); ++i) {
+      Eigen::JacobiRotation<double> rotation;
+      rotation.makeGivens(r(j, j), r(i, j));
+      r.applyOnTheLeft(j, i, rotation.adjoint());
+      q.applyOnTheRight(j, i, rotation);
+      r(i, j) = 0;
+    }
+  }
+  r.conservativeResize(a.cols(), a.cols());
+}
+
+}  // namespace conjugant

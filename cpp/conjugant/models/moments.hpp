@@ -1,0 +1,95 @@
+// All that a Normal model keeps of its data: the triangular factor of the rows [1, X - shift, Y -
+// shift].
+//
+// The shift follows the mean, so that no large sums cancel. Moving it changes only the factor's
+// first column. For correlated rows the first column is whatever whitening makes of a column of
+// ones.
+#pragma once
+
+#include <optional>
+
+#include "conjugant/math/orthogonal.hpp"
+#include "conjugant/runtime/groups.hpp"
+
+namespace conjugant {
+
+// Rows of data, with optional weights (the row has covariance Σ/w) and counts (it is repeated).
+struct Rows {
+  Stack x, y;                            // n × q and n × p
+  std::optional<Stack> weights, counts;  // n × 1
+  double constant = 1;                   // the first column; with 0, nothing is shifted
+
+  Index length() const { return y.rows; }
+  Index width() const { return 1 + x.cols + y.cols; }
+  template <class F>
+  Rows map(F f) const {
+    return {f(x), f(y), weights ? std::optional(f(*weights)) : weights,
+            counts ? std::optional(f(*counts)) : counts, constant};
+  }
+};
+
+// Loads a few rows of a group's items at a time.
+template <class T>
+class RowLoader {
+ public:
+  RowLoader(Group<T>& group, const Rows& rows, Index capacity);
+  // The rows [constant, x, y], of which there may be `capacity`.
+  Matrix<T> load(Index first, Index count);
+  // Turns them into √(weight · count) · (row - constant · shift).
+  void centre(const Matrix<T>& loaded, const T* shift) const;
+
+  Matrix<T> masses;  // weight · count, for each row
+  T count, log_det;  // the rows' total count, and log|Φ| = -Σ count · log weight
+
+ private:
+  const T* read(const Stack& stack, Index first, Index count);
+
+  const Group<T>& group_;
+  const Rows& rows_;
+  const Matrix<T> buffer_, values_;
+};
+
+// A view of one packed (m + 3) × m array, where m = 1 + q + p.
+template <class T>
+struct Moments {
+  Matrix<T> packed;
+
+  static constexpr Index extra_rows = 3;
+  Index width() const { return packed.cols; }
+  // Column-major, so the packed rows are the upper factor R.
+  Matrix<T> lower() const { return packed.block(0, 0, width(), width()).transposed(); }
+  T* shift() const { return &packed(width(), 0); }
+  // What removals have cancelled in each Lⱼⱼ²: its error is about ε times this.
+  T* cancelled() const { return &packed(width() + 1, 0); }
+  T& count() const { return packed(width() + 2, 0); }
+  T& log_det() const { return packed(width() + 2, 1); }  // log|Φ| of the rows
+
+  void move_shift(const T* to) const;
+  void recentre() const;
+  void discount(const T& factor) const;
+  void merge(const Moments& other) const;  // other is lost
+  void add_row(RowLoader<T>& loader, Index row) const;
+};
+
+// out = moments of the rows, after `earlier` if there is one. A NaN or an infinity in
+// the rows leaves one in the result.
+void absorb(const std::optional<Stack>& earlier, const Rows& rows, const Shape& batch, double* out);
+
+// The same without `earlier`, and in one pass over blocks of rows.
+void summarise(const Rows& rows, const Shape& batch, double* out);
+
+// The moments after each row. Before each row, all earlier ones are discounted by `forget`.
+void scan(const Stack& earlier, const Rows& rows, double forget, const Shape& batch, double* out);
+
+// out = discount · first + second. It may be the memory of first.
+void merge(const Stack& first, const Stack& discount, const Stack& second, const Shape& batch,
+           double* out);
+
+// out = whole - part. Fails if that leaves a relative error above 1e-8.
+void remove(const Stack& whole, const Stack& part, const Shape& batch, double* out);
+
+// A column whose distance from the span of the earlier ones is below this share of the numbers that
+// went into it is taken to lie in that span.
+inline constexpr double rank_tolerance = 0x1p-45;
+
+}  // namespace conjugant

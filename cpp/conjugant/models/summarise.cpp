@@ -1,0 +1,160 @@
+// The moments of many rows. Cross-products are three times as fast as Householder's reflections and
+// square the condition number, so each data set gets them only if its own condition allows.
+#include "conjugant/models/moments.hpp"
+
+namespace conjugant {
+namespace {
+
+// Cross-products lose a factor of the largest variance inflation in [1 X Y]; QR loses its root.
+constexpr double largest_inflation = 1000;
+
+template <class T>
+class Summariser {
+ public:
+  Summariser(Group<T>& group, const Rows& rows)
+      : rows_(rows),
+        m_(rows.width()),
+        block_(std::clamp<Index>(rows.length(), 1, is_scalar<T> ? 256 : 64)),
+        loader_(group, rows, block_),
+        result_{group.matrix(m_ + Moments<T>::extra_rows, m_)},
+        gram_(group.arena, group.zeros(m_, m_)),
+        scratch_(group.zeros(m_, m_)),
+        columns_(group.matrix(m_, block_)),
+        squares_(group.matrix(m_)) {}
+
+  const Matrix<T>& operator()() {
+    fill(result_.packed, 0.0);
+    if (rows_.length() == 0) return result_.packed;
+    const MaskOf<T> accurate = by_cross_products();
+    if (!all(accurate)) by_orthogonal_steps(accurate);
+    result_.recentre();
+    return result_.packed;
+  }
+
+ private:
+  template <class F>
+  void for_each_block(F f) {
+    for (Index first = 0, blocks = 1; first < rows_.length(); first += block_, ++blocks) {
+      if (blocks % (m_ > 100 ? 1 : 64) == 0) check_interrupt();
+      f(first, loader_.load(first, std::min(block_, rows_.length() - first)));
+    }
+  }
+
+  // The mean of the first block. It is exact for a constant column.
+  void choose_shift(const Matrix<T>& z) const {
+    const Index count = rows_.counts || rows_.weights ? z.rows : std::min<Index>(z.rows, 16);
+    T mass = 0.0, *const shift = result_.shift();
+    for (Index i = 0; i < count; ++i) {
+      mass += loader_.masses[i];
+      for (Index j = 1; j < m_; ++j) shift[j] += loader_.masses[i] * (z(i, j) - z(0, j));
+    }
+    const T inverse = select(mass > 1e-300, 1.0 / mass, 0.0);
+    for (Index j = 1; j < m_; ++j) shift[j] = z(0, j) + shift[j] * inverse;
+  }
+
+  MaskOf<T> by_cross_products() {
+    const Matrix<T>& total = gram_.lower;
+    for_each_block([&](Index first, const Matrix<T>& z) {
+      if (first == 0 && rows_.constant != 0) choose_shift(z);
+      loader_.centre(z, result_.shift());
+      result_.count() += loader_.count;
+      result_.log_det() += loader_.log_det;
+      gram(z.transposed(), first == 0 ? total : scratch_);
+      for (Index i = 0; first > 0 && i < m_; ++i)
+        for (Index j = 0; j <= i; ++j) total(i, j) += scratch_(i, j);
+    });
+    if (rows_.constant == 0) total[0] = 1.0;  // a stand-in, so that the factorisation goes on
+    for (Index j = 0; j < m_; ++j) squares_[j] = total(j, j);
+    gram_.factor();
+    gram_.write_inverse(scratch_);
+    auto accurate = total(m_ - 1, m_ - 1) > 0.0;
+    for (Index j = 0; j < m_; ++j) {
+      T inverse_diagonal = 0.0;
+      for (Index i = j; i < m_; ++i)
+        inverse_diagonal += square(scratch_(i, j)), result_.lower()(i, j) = total(i, j);
+      accurate =
+          accurate && inverse_diagonal * squares_[j] < largest_inflation && squares_[j] > 1e-280;
+    }
+    if (rows_.constant == 0) result_.packed[0] = 0.0;
+    return accurate;
+  }
+
+  // Replaces the factor in the lanes that are not accurate.
+  void by_orthogonal_steps(const MaskOf<T>& accurate) {
+    const Matrix<T> lower = scratch_.transposed();
+    fill(lower, 0.0);
+    for_each_block([&](Index, const Matrix<T>& z) {
+      loader_.centre(z, result_.shift());
+      auto moderate = z[0] == z[0];  // reflections square the entries
+      for (Index j = 0; j < m_; ++j) {
+        T largest = lower(j, j);
+        for (Index i = 0; i < z.rows; ++i) largest = max(largest, abs(columns_(j, i) = z(i, j)));
+        moderate = moderate && (largest == 0.0 || largest > 1e-120) && squares_[j] < 1e280;
+      }
+      if (all(moderate) && !rows_.weights && !rows_.counts)
+        absorb_by_reflections(lower, columns_.block(0, 0, m_, z.rows));
+      else absorb_by_rotations(lower, z.transposed());
+    });
+    for_each_entry(lower, [&](Index i, Index j) {
+      result_.lower()(i, j) = select(accurate, result_.lower()(i, j), lower(i, j));
+    });
+  }
+
+  const Rows& rows_;
+  const Index m_, block_;
+  RowLoader<T> loader_;
+  const Moments<T> result_;
+  const CholeskyFactor<T> gram_;
+  const Matrix<T> scratch_, columns_, squares_;
+};
+
+void summarise_each(const Rows& rows, const Shape& batch, double* out) {
+  const Index m = rows.width();
+  for_each_narrow_group(batch, {3 * m * (m + 64), double((rows.length() + m) * m * (m + 16)) / 2},
+                        [&]<class T>(Group<T>& group) {
+                          Summariser<T> summariser(group, rows);
+                          while (group.next()) group.store(summariser(), out);
+                        });
+}
+
+// The rows as `count` segments of `length`, along a new first axis before `ndim` batch axes.
+Stack segmented(Stack stack, Index count, Index length, std::size_t ndim) {
+  const std::size_t missing = ndim + 1 - stack.batch.size();
+  stack.batch.insert(stack.batch.begin(), missing, 1);
+  stack.batch_strides.insert(stack.batch_strides.begin(), missing, length * stack.row_stride);
+  stack.batch[0] = count;
+  stack.rows = length;
+  return stack;
+}
+
+}  // namespace
+
+// A few tall data sets become a batch of segments, which fills the lanes and the threads. Their
+// number depends on the sizes alone.
+void summarise(const Rows& rows, const Shape& batch, double* out) {
+  const Index n = rows.length(), m = rows.width(), items = item_count(batch),
+              height = m + Moments<double>::extra_rows;
+  if (items >= 16 || items == 0 || n < 128 * std::max<Index>(m, 8))
+    return summarise_each(rows, batch, out);
+  const Index longest = std::max<Index>(4096, 256 * m), segments = 8 * (1 + n / (8 * longest)),
+              length = n / segments;
+  const Index size = items * height * m;
+  std::vector<double> parts((segments + 1) * size);
+  Shape shape = batch;
+  shape.insert(shape.begin(), segments);
+  summarise_each(
+      rows.map([&](const Stack& s) { return segmented(s, segments, length, batch.size()); }), shape,
+      parts.data());
+  summarise_each(
+      rows.map([&](const Stack& s) { return s.row_range(segments * length, n % segments); }), batch,
+      &parts[segments * size]);
+  const double one = 1;
+  for (Index left = segments + 1; left > 1; left -= left / 2) {
+    const Shape pairs{left / 2 * items};
+    merge(Stack::of(parts.data(), pairs, height, m), Stack::of(&one, {}),
+          Stack::of(&parts[(left - left / 2) * size], pairs, height, m), pairs, parts.data());
+  }
+  std::copy_n(parts.data(), size, out);
+}
+
+}  // namespace conjugant

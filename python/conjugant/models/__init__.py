@@ -1,0 +1,1 @@
+"""The Normal models. Each dresses the one regression in `linear`."""

@@ -1,0 +1,399 @@
+"""The exact posterior of a linear model."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from conjugant import _factors
+from conjugant._arguments import as_shape, broadcast_batches, whole_number
+from conjugant._core import Factor
+from conjugant._typing import Array, ArrayLike, Seed, Shape, Size
+from conjugant.distributions.base import Distribution, quiet
+from conjugant.models import moments as mo
+from conjugant.models.dependence import Groups, Independent, Series
+from conjugant.models.exact import Posterior, UnknownCovariance
+from conjugant.models.forecast import simulate_paths
+from conjugant.models.leave_one_out import leave_one_out
+from conjugant.models.rows import Rows
+from conjugant.models.terms import Terms
+from conjugant.results.result import Result
+from conjugant.results.summary import Summary, interval_headings
+
+if TYPE_CHECKING:
+    from conjugant.models.linear import LinearModel
+
+# The rows of each update with their groups. They are references, for `loo` alone.
+History = tuple[tuple[Rows, Any], ...]
+MOST_UPDATES_REMEMBERED = 16
+MOST_VALUES_PICKLED = 2**17
+
+
+def forgetting(model: LinearModel, rows: Rows, forget: float) -> Rows:
+    """The rows, each counted as much as is left of it after the last."""
+    if not 0 < forget <= 1:
+        raise ValueError(f"forget must be above 0 and at most 1, but is {forget}")
+    model._require_independent("forgetting factors")
+    left = float(forget) ** np.arange(rows.y.shape[-2])[::-1]
+    return rows._replace(counts=left if rows.counts is None else rows.counts * left)
+
+
+def figures_of(marginal: Distribution, prob: float) -> dict[str, ArrayLike]:
+    """The summary's columns. A covariance has exact intervals only on its diagonal."""
+    d: Any = marginal
+    if hasattr(d, "diagonal"):
+        on_diagonal = np.eye(d.event_shape[0], dtype=bool)
+        bounds = [
+            np.where(on_diagonal, end[..., None], np.nan) for end in d.diagonal().interval(prob)
+        ]
+    else:
+        bounds = d.interval(prob)
+    return {
+        "mean": d.mean(),
+        "sd": np.sqrt(d.variance()),
+        **dict(zip(interval_headings(prob), bounds, strict=True)),
+    }
+
+
+class Fit(Result):
+    """An exact posterior, or a batch of them. `fit[name]` is a parameter's marginal distribution.
+
+    A known parameter gives its value. Every method returns a new fit and leaves this one as it is.
+    """
+
+    __slots__ = ("_data", "_history", "_model", "_solved", "_terms")
+
+    def __init__(
+        self, model: LinearModel, terms: Terms, data: Any, history: History | None = None
+    ) -> None:
+        self._model, self._terms, self._data, self._history = model, terms, data, history
+        self._solved: Posterior | None = None
+
+    @property
+    def _posterior(self) -> Posterior:
+        if self._solved is None:
+            self._solved = self._model._posterior(
+                self._terms, self._data.moments_at(self._model._rho)
+            )
+        return self._solved
+
+    @property
+    def batch_shape(self) -> Shape:
+        return self._posterior.batch_shape
+
+    @property
+    def n(self) -> Array:
+        """The number of rows, after counts and forgetting."""
+        return np.broadcast_to(self._data.count, self.batch_shape)[()]
+
+    @property
+    def proper(self) -> Array:
+        """Whether each item's posterior is a distribution. Under vague priors it may not be."""
+        return self._posterior.proper[()]
+
+    @property
+    def joint(self) -> Any:
+        """The joint conjugate posterior, which can be the `prior=` of another model."""
+        posterior = self._posterior
+        if not isinstance(posterior, UnknownCovariance) or posterior.k == 0:
+            raise ValueError(
+                "only one parameter is unknown, so its marginal is the whole posterior"
+            )
+        return self._model._dress("joint", posterior.joint)
+
+    def keys(self) -> tuple[str, ...]:
+        return tuple(self._model._names())
+
+    def _is_known(self, name: str) -> bool:
+        is_coef = self._model._names()[name] == "coef"
+        return (self._terms.known_coef if is_coef else self._terms.known_cov) is not None
+
+    def _get(self, name: str) -> Any:
+        model = self._model
+        if self._is_known(name):
+            return model._present(model._known(self._terms))[name][()]
+        return model._dress(name, getattr(self._posterior, model._names()[name])())
+
+    def sample(self, size: Size = (), *, rng: Seed = None) -> dict[str, Array]:
+        """Independent joint draws of the unknown parameters, each (*size, *batch_shape, ...)."""
+        return self._model._present(self._posterior.sample(as_shape(size), rng))
+
+    def log_evidence(self) -> Array:
+        """The log marginal likelihood of the data. It needs a proper prior."""
+        if not self._terms.is_proper:
+            raise ValueError(
+                "the evidence needs a proper prior for every unknown parameter, the intercept included;"
+                " `log_bayes_factor` can compare fits that share their vague part"
+            )
+        return self._relative_log_evidence()
+
+    def _relative_log_evidence(self) -> Array:
+        terms, data = self._terms, self._data
+        if type(data) is Independent and not data.has_scatter:
+            raise ValueError("the evidence needs the scatter; give it to update_from_summary")
+        if type(data) is Independent and terms.is_plain:  # the short way, for streams
+            proper, evidence = terms.rows.evidence(data.moments)
+            if proper:
+                return evidence
+        self._posterior.require_proper()
+        return self._posterior.log_evidence()
+
+    # Streaming.
+
+    def _extended(self, history: History | None) -> History | None:
+        if self._history is None or history is None or self._model._known_rows is not None:
+            return None
+        joined = self._history + history
+        return joined if len(joined) <= MOST_UPDATES_REMEMBERED else None
+
+    def update(
+        self,
+        X: ArrayLike,
+        Y: ArrayLike | None = None,
+        *,
+        weights: ArrayLike | None = None,
+        counts: ArrayLike | None = None,
+        forget: float = 1.0,
+        groups: ArrayLike | None = None,
+        **layout: Any,
+    ) -> Fit:
+        """The posterior after further rows. The arguments are those of the model's `update`.
+
+        Under Markov the rows continue the series. Under a known matrix they are a new block with
+        the same matrix, independent of the earlier ones.
+        """
+        model, data = self._model, self._data
+        rows = model._rows(X, Y, weights, counts, self._terms, layout)
+        self._terms.require_widths(rows)
+        if forget != 1:
+            recent = Independent(mo.absorb(forgetting(model, rows, forget)))
+            return Fit(model, self._terms, data.joined(recent, forget ** rows.y.shape[-2]))
+        if groups is None and model._parameters["row_cov"] is None:
+            labels, data = None, Independent(mo.absorb(rows, data.moments), data.has_scatter)
+        else:
+            labels = model._labels(groups, rows.y.shape[-2], False)
+            data = model._checked(data.joined(model._summarise(rows, labels)))
+        return Fit(model, self._terms, data, self._history and self._extended(((rows, labels),)))
+
+    def _require_exchangeable(self, verb: str) -> None:
+        if isinstance(self._data, Series):
+            raise ValueError(f"`{verb}` has no meaning for a Markov series; `update` continues it")
+
+    def remove(
+        self,
+        X: ArrayLike,
+        Y: ArrayLike | None = None,
+        *,
+        weights: ArrayLike | None = None,
+        counts: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        **layout: Any,
+    ) -> Fit:
+        """The posterior without these rows. It raises where that would leave errors above 1e-8."""
+        self._require_exchangeable("remove")
+        model = self._model
+        rows = model._rows(X, Y, weights, counts, self._terms, layout)
+        self._terms.require_widths(rows)
+        part = model._summarise(rows, model._labels(groups, rows.y.shape[-2], False))
+        return Fit(model, self._terms, self._data.without(part))
+
+    def merge(self, other: Fit) -> Fit:
+        """The posterior from the data of both fits, in which their common prior counts once."""
+        self._require_exchangeable("merge")
+        if not isinstance(other, Fit):
+            raise TypeError(f"other must be a Fit, but is a {type(other).__name__}")
+        if not self._model._is_like(other._model):
+            raise ValueError(
+                f"only fits of the same model merge, not {self._model!r} and {other._model!r}"
+            )
+        if (self._terms.q, self._terms.p) != (other._terms.q, other._terms.p):
+            raise ValueError("only fits with the same numbers of predictors and responses merge")
+        data = self._model._checked(self._data.joined(other._data))
+        return Fit(self._model, self._terms, data, self._extended(other._history))
+
+    def select(self, mask: Any) -> Fit:
+        """The items of the batch that a boolean mask, or any other NumPy index, selects."""
+        batch = self.batch_shape
+        if self._model._is_batch(self._terms):
+            raise ValueError(
+                "select needs a model with a single prior; index the parameters of this one instead"
+            )
+        places = np.arange(int(np.prod(batch))).reshape(batch)[mask]
+        index = np.unravel_index(places, batch) if batch else mask
+        history = self._history and tuple(
+            (rows.select(index, batch), labels) for rows, labels in self._history
+        )
+        return Fit(self._model, self._terms, self._data.select(index, batch), history)
+
+    # Prediction.
+
+    def predictive(
+        self,
+        X_new: ArrayLike | None = None,
+        *,
+        joint: bool = False,
+        size: int | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Any:
+        """The posterior predictive distribution of new rows.
+
+        Parameters
+        ----------
+        X_new : array_like, (..., r, q)
+            For a regression. The predictors are taken as known.
+        joint : bool
+            False gives a batch with a distribution for each row; True gives one for the matrix.
+        size : int, optional
+            For a model without predictors, the number of new rows. By default there is one, and no
+            axis for it.
+        groups : array_like, (r,), optional
+            Under Intraclass, the rows' groups; an unseen label is a new group. Under Markov the
+            rows continue the series. Under a known matrix they are independent, with variance 1.
+        """
+        x, has_axis = self._model._new_rows(X_new, size, self._terms.q)
+        return self._predictive(x, has_axis, joint, self._model._labels(groups, x.shape[-2], False))
+
+    def _predictive(
+        self, x: Array, has_axis: bool, joint: bool, labels: Any, noise: Factor | None = None
+    ) -> Any:
+        posterior, count = self._posterior, x.shape[-2]
+        posterior.require_proper()
+        broadcast_batches(X_new=x.shape[:-2], fit=self.batch_shape)
+        link = self._data.link(self._model._rho, count, labels)
+        if noise is not None and _factors.size(noise) != count:
+            raise ValueError(
+                f"row_cov is for {_factors.size(noise)} rows, but {count} are asked for"
+            )
+        z = mo.with_constant(
+            _factors.side_by_side(x, np.zeros((count, self._terms.p))), 1.0
+        ) - self._data.carried(link)
+        noise, back = noise or link.noise, np.argsort(link.order)
+        if joint:
+            return posterior.joint_predictive(z, _factors.lower(noise)[..., back, :])
+        each = posterior.predictive(z, _factors.variances(noise)[..., back])
+        return self._model._dress("rows", each if has_axis else each._without_last_batch_axis())
+
+    def loo(self, X: ArrayLike | None = None, Y: ArrayLike | None = None, **options: Any) -> Array:
+        """Each row's exact log predictive density given all the others, as (*batch_shape, n).
+
+        A fit refers to the arrays of its first updates without copying them. After many updates,
+        after `remove`, or once those arrays have been edited, give all the rows again, with their
+        `weights`, `counts` or `groups`.
+        """
+        history, model = self._history, self._model
+        if X is not None:
+            groups = options.pop("groups", None)
+            rows = model._rows(
+                X,
+                Y,
+                options.pop("weights", None),
+                options.pop("counts", None),
+                self._terms,
+                options,
+            )
+            self._terms.require_widths(rows)
+            history = ((rows, model._labels(groups, rows.y.shape[-2], True)),)
+        if history is None:
+            raise ValueError("this fit no longer refers to its rows; give them all: fit.loo(X, Y)")
+        self._posterior.require_proper()
+        labels = (
+            np.concatenate([labels for _, labels in history])
+            if isinstance(self._data, Groups)
+            else None
+        )
+        return leave_one_out(
+            model, self._posterior, Rows.concatenate([rows for rows, _ in history]), labels
+        )
+
+    def forecast(
+        self, history: ArrayLike, steps: int, *, draws: int = 1000, rng: Seed = None
+    ) -> Array:
+        """Simulated paths (draws, *batch_shape, steps, p) of a regression on `lagged` responses.
+
+        Each path has its own draw of the parameters, and starts from the end of `history`.
+        """
+        self._model._require_independent("forecasts")
+        size, rng = (whole_number(draws, "draws", 1),), np.random.default_rng(rng)
+        values = self._model._known(self._terms) | self._posterior.sample(size, rng)
+        return simulate_paths(self._terms, values, size + self.batch_shape, history, steps, rng)
+
+    def summary(self, prob: float = 0.95) -> Summary:
+        """The mean, sd and exact equal-tailed interval of each unknown scalar."""
+        self._posterior.require_proper()
+        further = quiet(self._model._explain)(self)
+        figures = {
+            name: figures_of(self[name], prob) | further.get(name, {})
+            for name in self
+            if not self._is_known(name)
+        }
+        notes = ["The posterior mean is weight × ML estimate + (1 - weight) × prior mean."] * bool(
+            further
+        )
+        return Summary.of(f"Exact posterior from {self._extent()}", figures, notes)
+
+    def _extent(self) -> str:
+        return f"a batch of shape {self.batch_shape}" if self.batch_shape else f"{self.n:g} rows"
+
+    def _state(self) -> dict[str, Any]:
+        history = self._history or ()
+        is_small = sum(rows.x.size + rows.y.size for rows, _ in history) <= MOST_VALUES_PICKLED
+        return {
+            "model": self._model,
+            "widths": (self._terms.q, self._terms.p),
+            "data": self._data,
+            "history": [(tuple(rows), labels) for rows, labels in history] if is_small else [],
+        }
+
+    @classmethod
+    def _from_state(cls, state: dict[str, Any]) -> Any:
+        model, history = (
+            state["model"],
+            tuple((Rows(*rows), labels) for rows, labels in state["history"]),
+        )
+        return Fit(model, model._terms(*state["widths"]), state["data"], history or None)
+
+    def __repr__(self) -> str:
+        return f"<Fit of {self._model!r} to {self._extent()}>"
+
+
+def log_bayes_factor(a: Any, b: Any) -> Array:
+    """log p(data | a) - log p(data | b), for two fits to the same responses.
+
+    Each needs a proper prior, except for a vague part that they share: the covariance, the
+    intercept, or all coefficients of the same predictors.
+    """
+    first, second = (getattr(fit, "_inner", fit) for fit in (a, b))
+    if not isinstance(first, Fit) or not isinstance(second, Fit):
+        raise TypeError("log_bayes_factor takes two results of `update`")
+    ours, theirs = first._terms, second._terms
+    if ours.p != theirs.p or np.any(first._data.count != second._data.count):
+        raise ValueError(
+            "the fits must be to the same responses, but their numbers of rows or columns differ"
+        )
+    vague_parts = [
+        (t.flat_rows, t.flat_rows and t.intercept, t.noise is None and t.known_cov is None)
+        for t in (ours, theirs)
+    ]
+    if vague_parts[0] != vague_parts[1]:
+        raise ValueError(
+            "the fits must share their vague part: the same flat coefficients, and the covariance in both or neither"
+        )
+    comparable = all(fit._model._parameters["row_cov"] is None for fit in (first, second))
+    if comparable and not _have_equal_moments(first, second):
+        raise ValueError(
+            "the fits must be to the same responses, and to the same predictors where those have a flat prior"
+        )
+    return np.asarray(first._relative_log_evidence() - second._relative_log_evidence())[()]
+
+
+def _have_equal_moments(first: Fit, second: Fit) -> bool:
+    """Of the responses and the flat predictors. Fits that weight their rows differently pass."""
+    chosen = []
+    for fit in (first, second):
+        terms, moments = fit._terms, fit._data.moments
+        columns = np.r_[
+            : 1 + max(terms.flat_rows - terms.intercept, 0), 1 + terms.q : moments.shape[-1]
+        ]
+        chosen.append(mo.restricted(moments, columns))
+    return bool(np.any(mo.log_det(chosen[0]) != mo.log_det(chosen[1]))) or mo.agree(*chosen)

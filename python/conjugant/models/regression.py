@@ -1,0 +1,124 @@
+from __future__ import annotations
+
+from typing import Any
+
+from conjugant._arguments import as_real, finite, whole_number
+from conjugant._typing import Array, ArrayLike, Seed, Size
+from conjugant.distributions.base import Parameter, Parametrised
+from conjugant.distributions.conjugate_priors import ConjugatePrior
+from conjugant.distributions.matrix_normal import MatrixNormal
+from conjugant.distributions.multivariate_normal import MultivariateNormal
+from conjugant.models.fit import Fit
+from conjugant.models.linear import LinearModel, covariance_belief, joint_belief
+from conjugant.models.rows import Rows, as_data
+from conjugant.models.terms import Beliefs, Terms
+
+
+def matrix_belief(value: Any, name: str) -> Any:
+    """A normal prior, None, or a checked matrix. A vector is one column."""
+    if value is None or isinstance(value, MatrixNormal | MultivariateNormal):
+        return value
+    if isinstance(value, Parametrised):
+        raise TypeError(
+            f"the prior of {name} must be a MatrixNormal or a MultivariateNormal, but is a {type(value).__name__}"
+        )
+    array = as_real(value, name)
+    return finite(array.reshape(-1, 1) if array.ndim < 2 else array, name, 2)
+
+
+class Regression(LinearModel):
+    """Y = X coef + E, where the rows of E are normal with covariance `cov`.
+
+    Each parameter is a value (it is known), a distribution (its prior), or left out (vague).
+    X has the shape (..., n, q) and Y (..., n, p). A one-dimensional X or Y is one column.
+
+    Parameters
+    ----------
+    coef : array_like, MatrixNormal or MultivariateNormal, optional
+        Of shape (k, p), with the intercept as its first row. A prior with only q rows leaves the
+        intercept flat. A MultivariateNormal is over `coef.ravel()`.
+    cov : matrix or InverseWishart, optional
+    row_cov : matrix, Markov or Intraclass, optional
+        By default the rows are independent.
+    prior : MatrixNormalInverseWishart, optional
+        The joint conjugate prior, in place of `coef` and `cov`.
+    intercept : bool
+
+    >>> fit = Regression().update([0, 1, 2, 3], [1.0, 2.9, 5.1, 7.0])
+    >>> fit["coef"].mean().round(2)
+    array([[0.97],
+           [2.02]])
+    """
+
+    __slots__ = ()
+    coef = Parameter()
+    cov = Parameter()
+    row_cov = Parameter()
+    prior = Parameter()
+    intercept = Parameter()
+
+    def __init__(
+        self,
+        coef: Any = None,
+        cov: Any = None,
+        row_cov: Any = None,
+        prior: ConjugatePrior | None = None,
+        intercept: bool = True,
+    ) -> None:
+        coef, (cov, belief) = matrix_belief(coef, "coef"), covariance_belief(cov, "cov")
+        beliefs = Beliefs(coef, belief, joint_belief(prior, coef=coef, cov=cov), bool(intercept))
+        self._set(beliefs, row_cov, coef=coef, cov=cov, prior=prior, intercept=bool(intercept))
+
+    def _parse(self, X: Any, Y: Any, terms: Terms | None) -> Rows:  # type: ignore[override]
+        if Y is None:
+            raise TypeError("a regression needs both X and Y")
+        x, y = as_data(X, "X"), as_data(Y, "Y")
+        if x.ndim < 2:
+            # Once a fit knows its widths, two vectors that match them are one row.
+            is_one_row = terms is not None and y.ndim < 2 and (x.size, y.size) == (terms.q, terms.p)
+            if is_one_row:
+                return Rows(x.reshape(1, -1), y.reshape(1, -1))
+            x = x.reshape(-1, 1)
+        if y.ndim < 2:
+            y = y.reshape(-1, 1)
+        elif y.ndim < x.ndim and y.shape == x.shape[:-1]:
+            if y.shape[-2] == y.shape[-1]:
+                raise ValueError(
+                    f"Y of shape {y.shape} is ambiguous: use Y[..., None] for one response per data set, or Y[None] to share it"
+                )
+            y = y[..., None]
+        if x.shape[-2] != y.shape[-2]:
+            raise ValueError(
+                f"X has {x.shape[-2]} rows, but Y has {y.shape[-2]}; rows are observations"
+            )
+        return Rows(x, y)
+
+    def _new_rows(self, X_new: Any, size: int | None, q: int | None) -> tuple[Array, bool]:
+        if X_new is None or size is not None:
+            raise TypeError("a regression predicts at X_new, which also gives the number of rows")
+        x = as_real(X_new, "X_new")
+        is_one_row = x.ndim == 0 or (x.ndim == 1 and q not in (None, 1))
+        x = x if x.ndim > 1 else x.reshape(1, -1) if is_one_row else x[:, None]
+        if q not in (None, x.shape[-1]):
+            raise ValueError(f"X_new has {x.shape[-1]} columns, but the fit has {q} predictors")
+        return finite(x, "X_new", 2) if x.size else x, not is_one_row
+
+    def update_from_summary(
+        self, *, n: ArrayLike, mean: ArrayLike, scatter: ArrayLike, responses: int | None = None
+    ) -> Fit:
+        """The posterior from the count, the mean and the centred scatter of the columns [X Y].
+
+        `responses` is the number of columns of Y, which is needed unless a prior gives it.
+        """
+        mean, p = finite(mean, "mean", 1), responses or self._beliefs.responses
+        if p is None or whole_number(p, "responses", 1) > mean.shape[-1]:
+            raise ValueError(
+                f"responses must say how many of the {mean.shape[-1]} columns belong to Y"
+            )
+        return self._from_summary(n, mean, finite(scatter, "scatter", 2), p)
+
+    def simulate(
+        self, X: ArrayLike, size: Size = (), *, groups: ArrayLike | None = None, rng: Seed = None
+    ) -> dict[str, Array]:
+        """Parameters drawn from the prior, and under "data" the responses at X, of shape (*size, n, p)."""
+        return self._simulate(self._new_rows(X, None, None)[0], size, groups, rng)

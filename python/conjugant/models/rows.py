@@ -1,0 +1,113 @@
+"""Rows of data, checked and in the layout that the core reads."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from conjugant._arguments import as_real, at_batch_index, broadcast_batches, positive, require
+from conjugant._typing import Array, ArrayLike, Shape
+
+
+def as_data(value: Any, name: str) -> Array:
+    """An array of real numbers. Unlike `as_real`, it leaves other dtypes for the core to read."""
+    is_plain = type(value) is np.ndarray and value.dtype.kind in "fiub"
+    return value if is_plain else as_real(value, name)
+
+
+def _per_row(value: ArrayLike, name: str, n: int) -> Array:
+    array = as_real(value, name)
+    if array.ndim and array.shape[-1] != n:
+        raise ValueError(
+            f"{name} has shape {array.shape}, but needs one value for each of {n} rows"
+        )
+    return np.broadcast_to(array, (*array.shape[:-1], n))
+
+
+class Rows(NamedTuple):
+    x: Array  # (..., n, q)
+    y: Array  # (..., n, p)
+    weights: Array | None = None  # (..., n)
+    counts: Array | None = None
+    response: str = "Y"  # what the user calls y
+
+    @classmethod
+    def of_responses(cls, y: Array, name: str = "Y") -> Rows:
+        return cls(np.empty((y.shape[-2], 0)), y, response=name)
+
+    @classmethod
+    def concatenate(cls, parts: list[Rows]) -> Rows:
+        if len(parts) == 1:
+            return parts[0]
+        batch = np.broadcast_shapes(*(rows.batch_shape for rows in parts))
+        whole = [
+            rows.weighted(*(1.0 if a is None else a for a in rows[2:4])).select(..., batch)
+            for rows in parts
+        ]
+        x, y, weights, counts = (
+            np.concatenate(arrays, len(batch)) for arrays in list(zip(*whole, strict=True))[:4]
+        )
+        are_plain = all(rows.weights is None and rows.counts is None for rows in parts)
+        return cls(x, y, *((None, None) if are_plain else (weights, counts)), parts[0].response)
+
+    def weighted(self, weights: ArrayLike | None, counts: ArrayLike | None) -> Rows:
+        n = self.y.shape[-2]
+        if weights is not None:
+            weights = _per_row(
+                positive(weights, "weights", min(np.ndim(weights), 1)) if n else weights,
+                "weights",
+                n,
+            )
+        if counts is not None:
+            counts = _per_row(counts, "counts", n)
+            require((counts >= 0) & (counts < np.inf), "counts", "finite and not negative", counts)
+        return self._replace(weights=weights, counts=counts)
+
+    @property
+    def batch_shape(self) -> Shape:
+        shapes = {"X": self.x.shape[:-2], self.response: self.y.shape[:-2]}
+        extras = {"weights": self.weights, "counts": self.counts}
+        return broadcast_batches(
+            **shapes, **{k: v.shape[:-1] for k, v in extras.items() if v is not None}
+        )
+
+    def each(self, change: Any) -> Rows:
+        """Applies change to every array, each with its rows on axis -2."""
+        extras = (None if a is None else change(a[..., None])[..., 0] for a in self[2:4])
+        return Rows(change(self.x), change(self.y), *extras, self.response)  # type: ignore[arg-type, call-arg]
+
+    def select(self, index: Any, batch: Shape) -> Rows:
+        return self.each(lambda a: np.broadcast_to(a, batch + a.shape[-2:])[index])
+
+    def joined(self) -> Array:
+        """[X Y], as a new float64 array. It must be finite."""
+        batch = self.batch_shape
+        parts = [np.broadcast_to(a, batch + a.shape[-2:]) for a in (self.x, self.y)]
+        z = np.concatenate(parts, axis=-1, dtype=float)
+        if not np.isfinite(z).all():
+            raise self.non_finite_error()
+        return z
+
+    def split(self, z: Array) -> Rows:
+        """The inverse of `joined`, for any rows."""
+        return Rows(z[..., : self.x.shape[-1]], z[..., self.x.shape[-1] :], response=self.response)
+
+    def non_finite_error(self) -> ValueError:
+        for name, array, bad in [
+            ("X", self.x, ~np.isfinite(self.x)),
+            (self.response, self.y, np.isinf(self.y)),
+            (self.response, self.y, np.isnan(self.y)),
+        ]:
+            if bad.any():
+                *item, row, column = index = np.unravel_index(bad.argmax(), bad.shape)
+                is_missing = array is self.y and np.isnan(array[index])
+                return ValueError(
+                    f"{name}{at_batch_index(item)} holds {array[index]} in row {row}, column {column}; "
+                    + (
+                        "only `sample` takes missing responses, and imputes them"
+                        if is_missing
+                        else "it must be finite"
+                    )
+                )
+        return ValueError("the data are so large that their sums overflow; rescale them")

@@ -1,0 +1,264 @@
+"""Ways to assess hyperparameters. Each returns an ordinary prior."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from conjugant import _factors
+from conjugant._arguments import as_real, finite, positive, require
+from conjugant._typing import Array, ArrayLike
+from conjugant.covariance import Covariance, positive_definite, wrap
+from conjugant.distributions.conjugate_priors import (
+    ConjugatePrior,
+    MatrixNormalInverseWishart,
+    NormalInverseGamma,
+    NormalInverseWishart,
+)
+from conjugant.distributions.gamma import Gamma, InverseGamma, ScaledInverseChiSquared
+from conjugant.distributions.generalized_beta import GeneralizedBeta
+from conjugant.distributions.matrix_normal import MatrixNormal
+from conjugant.distributions.normal import Normal
+from conjugant.distributions.wishart import InverseWishart
+from conjugant.models import moments as mo
+from conjugant.models.fit import Fit
+from conjugant.models.matrix_normal import MatrixNormalModel
+from conjugant.models.normal import MultivariateNormalModel, NormalModel
+from conjugant.models.regression import Regression
+from conjugant.results.diagnostics import warn
+
+__all__ = ["from_data", "from_moments", "g_prior", "maximize_evidence", "ridge"]
+
+
+def from_data(
+    X: ArrayLike, Y: ArrayLike | None = None, *, weight: float = 1.0, intercept: bool = True
+) -> Any:
+    """The prior that an earlier experiment leaves behind, with each of its rows counted `weight` times.
+
+    Values x give a NormalInverseGamma, rows X a NormalInverseWishart, and (X, Y) a
+    MatrixNormalInverseWishart: the posterior under the vague prior. Matrices X of shape (N, n, p)
+    give a dict of three priors for `MatrixNormalModel(**priors)`, centred on the estimates.
+    """
+    weight, x = float(positive(weight, "weight")), as_real(X, "X")
+    if Y is not None or x.ndim < 3:
+        model = (
+            Regression(intercept=intercept)
+            if Y is not None
+            else MultivariateNormalModel()
+            if x.ndim == 2
+            else NormalModel()
+        )
+        return model.update(x, Y, counts=weight).joint
+    mode, (count, n, p) = MatrixNormalModel().find_map(x), x.shape
+    # The mode divides the scatter by N n + p + 1, where (N - 1) n would be unbiased.
+    rows, cols = mode["row_cov"], mode["col_cov"] * (count * n + p + 1) / ((count - 1) * n)
+    row_df, col_df = weight * (count - 1) * p, weight * (count - 1) * n
+    return {
+        "mean": MatrixNormal(mode["mean"], rows, cols / (weight * count)),
+        "row_cov": InverseWishart(row_df + n + 1, row_df * rows),
+        "col_cov": InverseWishart(col_df + p + 1, col_df * cols),
+    }
+
+
+def _inverse_wishart(mean: ArrayLike, variance: ArrayLike) -> InverseWishart:
+    """The variances of the diagonal are 2 meanᵢᵢ² / (df - p - 3); one df matches them on average."""
+    matrix = np.asarray(positive_definite(mean, "the mean of the covariance")[0])
+    p, variances = matrix.shape[-1], as_real(variance, "variance")
+    variances = np.diagonal(variances, 0, -2, -1) if variances.ndim == matrix.ndim else variances
+    relative = positive(variances, "variance") / np.diagonal(matrix, 0, -2, -1) ** 2
+    spare = 2 + 2 / relative.mean(-1)
+    return InverseWishart(spare + p + 1, np.asarray(spare)[..., None, None] * matrix)
+
+
+def from_moments(family: type, mean: Any, variance: Any, **fixed: Any) -> Any:
+    """The member of a family that has an expert's `mean()` and `variance()`.
+
+    A joint prior takes a pair for each: that of the location, then that of the covariance. Where
+    one hyperparameter governs several variances, it matches their average relative to the means.
+    GeneralizedBeta also takes `low` and `high`.
+
+    >>> from_moments(Gamma, 2.0, 0.5)
+    Gamma(shape=8.0, rate=4.0)
+    """
+    if fixed and family is not GeneralizedBeta:
+        raise TypeError(f"{next(iter(fixed))} is not an argument for {family.__name__}")
+    if family is InverseWishart:
+        return _inverse_wishart(mean, variance)
+    if isinstance(family, type) and issubclass(family, ConjugatePrior):
+        (loc, cov), (loc_variance, cov_variance) = mean, variance
+        loc_variance = positive(loc_variance, "the variance of the location")
+        if family is NormalInverseGamma:
+            noise = from_moments(InverseGamma, cov, cov_variance)
+            return NormalInverseGamma(loc, noise.mean() / loc_variance, noise.shape, noise.scale)
+        noise = _inverse_wishart(cov, cov_variance)
+        diagonal = np.diagonal(noise.mean(), 0, -2, -1)
+        if family is NormalInverseWishart:
+            return NormalInverseWishart(
+                loc, 1 / (loc_variance / diagonal).mean(-1), noise.df, noise.scale
+            )
+        rows = (np.broadcast_to(loc_variance, np.shape(loc)) / diagonal[..., None, :]).mean(-1)
+        return MatrixNormalInverseWishart(
+            loc, Covariance.from_diagonal(rows), noise.df, noise.scale
+        )
+    variance = positive(variance, "variance")
+    if family is Normal:
+        return Normal(mean, variance=variance)
+    if family is GeneralizedBeta:
+        span = GeneralizedBeta(1, 1, **fixed)
+        below, above = finite(mean, "mean") - span.low, span.high - finite(mean, "mean")
+        require((below > 0) & (above > 0), "mean", "between low and high", mean)
+        require(variance < below * above, "variance", "below (mean - low)(high - mean)", variance)
+        total = (below * above / variance - 1) / (below + above)
+        return GeneralizedBeta(total * below, total * above, **fixed)
+    if family not in (Gamma, InverseGamma, ScaledInverseChiSquared):
+        raise TypeError(f"from_moments does not cover {family!r}")
+    mean = positive(mean, "mean")
+    shape = mean * mean / variance
+    if family is Gamma:
+        return Gamma(shape, rate=mean / variance)
+    if family is InverseGamma:
+        return InverseGamma(shape + 2, scale=mean * (shape + 1))
+    return ScaledInverseChiSquared(2 * shape + 4, sigma2=mean * (shape + 1) / (shape + 2))
+
+
+def _centred_on_zero(
+    fit: Fit, row_cov: Any, cov: InverseWishart | None
+) -> MatrixNormalInverseWishart:
+    q, p = fit._terms.q, fit._terms.p
+    if cov is None:
+        scatter = _factors.squared_norm(mo.lower(fit._data.moments)[..., 1 + q :, 1:], 1)
+        require(
+            scatter.min(-1) > 0,
+            "the variance of each response",
+            "positive, unless cov is given",
+            scatter.min(-1),
+        )
+        cov = InverseWishart(
+            p, Covariance.from_diagonal(1e-6 * scatter / mo.count(fit._data.moments)[..., None])
+        )
+    return MatrixNormalInverseWishart(np.zeros((q, p)), row_cov, **cov._parameters)
+
+
+def g_prior(
+    X: ArrayLike,
+    Y: ArrayLike,
+    g: ArrayLike | None = None,
+    *,
+    cov: InverseWishart | None = None,
+    intercept: bool = True,
+) -> MatrixNormalInverseWishart:
+    """Zellner's prior: the slopes are MatrixNormal(0, g (X'X)⁻¹, Σ), with g = n by default.
+
+    With an intercept, X is centred and the intercept stays flat. Y only sets the scale of the
+    default `cov`, which is nearly vague: InverseWishart(p, 1e-6 · the variances of Y).
+    """
+    fit = Regression(intercept=intercept).update(X, Y)
+    fault, _, rows, _ = fit._posterior._parameters
+    if (dependent := (fault >= 0) & (fault < fit._terms.k)).any():
+        raise ValueError(
+            f"a g-prior needs independent columns, but {fit._posterior.reason(dependent)}"
+        )
+    slopes = _factors.marginal(rows, np.arange(fit._terms.q) + intercept)
+    return _centred_on_zero(
+        fit, wrap(_factors.scaled(slopes, fit.n if g is None else positive(g, "g"))), cov
+    )
+
+
+def ridge(
+    X: ArrayLike, Y: ArrayLike, penalty: ArrayLike = 1.0, *, cov: InverseWishart | None = None
+) -> MatrixNormalInverseWishart:
+    """The prior whose posterior mean is ridge regression: slopes ~ MatrixNormal(0, I / penalty, Σ).
+
+    `penalty` may hold a value for each column of X. An intercept stays flat. The default `cov` is
+    that of `g_prior`.
+    """
+    fit = Regression().update(X, Y)
+    return _centred_on_zero(
+        fit, Covariance.from_diagonal(np.ones(fit._terms.q) / positive(penalty, "penalty")), cov
+    )
+
+
+def maximize_evidence(
+    prior: ConjugatePrior,
+    X: ArrayLike,
+    Y: ArrayLike | None = None,
+    *,
+    vary: Sequence[str] | None = None,
+    intercept: bool = True,
+) -> Any:
+    """The prior of the same family under which the data are most probable (empirical Bayes).
+
+    Parameters
+    ----------
+    prior : a joint conjugate prior
+        The starting point, which also gives the structure of the matrices.
+    X, Y : array_like
+        As for `update`. A batch of data sets shares the prior, and their evidences multiply.
+    vary : sequence of str, optional
+        The names of the prior's arguments to tune. A matrix is tuned by one multiplier, and `loc`
+        entry by entry. The default is its spread (`row_cov` or `kappa`) and `scale`.
+    """
+    from scipy.optimize import minimize
+
+    if not isinstance(prior, ConjugatePrior) or prior.batch_shape:
+        raise TypeError("prior must be one joint conjugate prior")
+    given, p = prior._parameters, prior._noise._p
+    names = (
+        list(vary) if vary is not None else ["row_cov" if "row_cov" in given else "kappa", "scale"]
+    )
+    if not names or len(set(names)) < len(names) or not set(names) <= set(given):
+        raise ValueError(f"vary must list some of {', '.join(given)}, but is {vary!r}")
+    multiplied, loc_sd = (
+        [name for name in names if name != "loc"],
+        np.sqrt(np.diagonal(prior._noise.mode())),
+    )
+
+    def candidate(steps: Array) -> Any:
+        changed = {}
+        for name, factor in zip(multiplied, np.exp(steps[: len(multiplied)]), strict=True):
+            value, least = given[name], p - 1 if name == "df" else 0
+            is_matrix = len(value.shape) == 2
+            changed[name] = (
+                wrap(_factors.scaled(positive_definite(value, name)[1], factor))
+                if is_matrix
+                else least + (value - least) * factor
+            )
+        if "loc" in names:
+            changed["loc"] = given["loc"] + (
+                steps[len(multiplied) :].reshape(-1, p) * loc_sd
+            ).reshape(given["loc"].shape)
+        return type(prior)(**(given | changed))
+
+    def model(prior: Any) -> Any:
+        if Y is not None:
+            return Regression(prior=prior, intercept=intercept)
+        return (NormalModel if isinstance(prior, NormalInverseGamma) else MultivariateNormalModel)(
+            prior=prior
+        )
+
+    first = model(prior).update(X, Y)
+    baseline = first._relative_log_evidence()
+
+    def loss(steps: Array) -> float:
+        other = model(candidate(steps))
+        fit = Fit(other, other._terms(first._terms.q, p), first._data)
+        return float(np.mean(baseline - fit._relative_log_evidence()))
+
+    reach, extra = 25.0, given["loc"].size * ("loc" in names)
+    bounds: Any = [(-reach, reach)] * len(multiplied) + [(None, None)] * extra
+    found = minimize(
+        loss,
+        np.zeros(len(bounds)),
+        method="L-BFGS-B",
+        jac="3-point",
+        bounds=bounds,
+        options={"ftol": 1e-14, "gtol": 1e-7},
+    )
+    for name, step in zip(multiplied, found.x, strict=False):
+        if abs(step) > 12:
+            warn(
+                f"The evidence is highest as {name} goes to its {'upper' if step > 0 else 'lower'} limit, or far from the given prior."
+            )
+    return candidate(found.x)

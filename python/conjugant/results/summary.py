@@ -1,0 +1,108 @@
+"""The table that every `summary()` returns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from conjugant._storage import Stored
+from conjugant._typing import Array, ArrayLike, Mask, Shape
+
+MOST_ROWS_SHOWN = 80
+
+
+def interval_headings(prob: float) -> tuple[str, str]:
+    if not 0 < prob < 1:
+        raise ValueError(f"prob must be strictly between 0 and 1, but is {prob}")
+    return f"{50 * (1 - prob):g}%", f"{50 * (1 + prob):g}%"
+
+
+def distinct_entries(name: str, shape: Shape) -> Mask:
+    """All entries of a parameter, or of a covariance those on and below the diagonal."""
+    is_covariance = name.endswith("cov") and len(shape) >= 2
+    return np.broadcast_to(np.tri(*shape[-2:], dtype=bool) if is_covariance else True, shape)
+
+
+def entry_name(name: str, index: Any) -> str:
+    return f"{name}[{', '.join(map(str, index))}]" if len(index) else name
+
+
+def _cells(heading: str, values: Array, resolution: Array) -> list[str]:
+    """Four digits, and more where the sd is so small that four would hide it."""
+    if heading == "r_hat" or heading.startswith("ess"):
+        return [f"{v:.{3 if heading == 'r_hat' else 0}f}" if v == v else "" for v in values]
+    with np.errstate(all="ignore"):
+        digits = np.nan_to_num(np.log10(abs(values) / resolution), nan=0, posinf=0, neginf=0)
+    digits = np.clip(digits + 3, 2 if heading == "mcse" else 4, 15).astype(int)
+    return [f"{v:.{d}g}" if v == v else "" for v, d in zip(values, digits, strict=True)]
+
+
+class Summary(Stored):
+    """A row for each scalar, which prints as a table.
+
+    `summary["mean"]` is a column, `summary.row("coef[1, 0]")` a row, and `summary.notes` holds
+    what else a reader should know. A figure that does not exist is NaN, and prints as a blank.
+    """
+
+    __slots__ = ("columns", "names", "notes", "title")
+
+    def __init__(
+        self,
+        title: str,
+        names: Iterable[str],
+        columns: Mapping[str, Array],
+        notes: Iterable[str] = (),
+    ) -> None:
+        self.title, self.names, self.notes = title, tuple(names), tuple(notes)
+        self.columns = dict(columns)
+
+    @classmethod
+    def of(
+        cls,
+        title: str,
+        parameters: Mapping[str, Mapping[str, ArrayLike]],
+        notes: Iterable[str] = (),
+        shown: Mapping[str, Mask] | None = None,
+    ) -> Summary:
+        """From an array for each parameter and column."""
+        names: list[str] = []
+        parts: dict[str, list[Array]] = {
+            key: [] for figures in parameters.values() for key in figures
+        }
+        for name, figures in parameters.items():
+            shape = np.broadcast_shapes(*map(np.shape, figures.values()))
+            keep = shown[name] if shown else distinct_entries(name, shape)
+            names += [entry_name(name, index) for index in np.argwhere(keep)]
+            for heading, part in parts.items():
+                part.append(np.broadcast_to(figures.get(heading, np.nan), shape)[keep])
+        return cls(title, names, {key: np.concatenate(part) for key, part in parts.items()}, notes)
+
+    def __getitem__(self, heading: str) -> Array:
+        return self.columns[heading]
+
+    def row(self, name: str) -> dict[str, float]:
+        if name not in self.names:
+            raise KeyError(f"no row is named {name!r}; the first ones are {self.names[:5]}")
+        place = self.names.index(name)
+        return {heading: float(column[place]) for heading, column in self.columns.items()}
+
+    def _state(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__slots__}
+
+    def __repr__(self) -> str:
+        shown = slice(MOST_ROWS_SHOWN)
+        resolution = self.columns.get("sd", np.full(len(self.names), np.nan))[shown]
+        table = [["", *self.names[shown]]]
+        table += [
+            [key, *_cells(key, values[shown], resolution)] for key, values in self.columns.items()
+        ]
+        widths = [max(map(len, column)) for column in table]
+        lines = [
+            "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]).rstrip()
+            for name, *cells in zip(*table, strict=True)
+        ]
+        if len(self.names) > MOST_ROWS_SHOWN:
+            lines.append(f"... and {len(self.names) - MOST_ROWS_SHOWN} more rows")
+        return "\n".join([self.title, *lines, *self.notes])
