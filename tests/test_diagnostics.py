@@ -60,4 +60,4 @@ def test_figures_match_theory():
 def test_a_summary_shows_the_digits_that_matter():
     text = str(cj.NormalModel(variance=1e-8).update([1234.5678]).summary())
     assert "1234.5676" in text
-    assert "1234.568" in text
+    assert "1234.5678" in text

@@ -132,7 +132,7 @@ def test_results_scale_and_shift_with_the_data(scale):
         plain, moved = (
             cj.Regression(prior=make(X, y)).update(X, y) for y in (Y, scale * (Y + 100))
         )
-        assert_close(moved["coef"].loc / scale, plain["coef"].loc + [[100], [0], [0]], 1e-12)
+        assert_close(moved["coef"].loc / scale, plain["coef"].loc + 100 * np.eye(3, 1), 1e-12)
         assert_close(moved.loo(), plain.loo() - 2 * np.log(scale), 1e-11)
     assert_close(
         cj.Regression().update(scale * X, Y)["coef"].loc[1:] * scale,

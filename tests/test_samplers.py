@@ -27,7 +27,7 @@ KRONECKER, DENSE = cj.MatrixNormal(B0, U, V), cj.MultivariateNormal(B0.ravel(), 
 NOISE, JOINT = cj.InverseWishart(6, PSI), cj.MatrixNormalInverseWishart(B0, U, 6, PSI)
 MARKOV, INTRACLASS = (
     cj.Markov(cj.GeneralizedBeta(3, 1.5)),
-    cj.Intraclass(cj.GeneralizedBeta(1, 2, low=-0.4), groups=GROUPS),
+    cj.Intraclass(cj.GeneralizedBeta(2, 3, low=-0.4), groups=GROUPS),
 )
 REGRESSIONS = {
     "kronecker": {"coef": KRONECKER, "cov": NOISE},

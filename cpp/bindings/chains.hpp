@@ -32,10 +32,10 @@ class Run {
   const py::object report_;
 };
 
-// A copy of a two-dimensional array.
+// A copy of a matrix, or of a vector as one column.
 inline MatrixXd to_eigen(py::handle value) {
   const auto array = value.cast<Doubles>();
-  MatrixXd result(array.shape(0), array.shape(1));
+  MatrixXd result(array.shape(0), array.ndim() > 1 ? array.shape(1) : 1);
   copy(Matrix<const double>{array.data(), result.rows(), result.cols(), result.cols(), 1},
        view_of(result));
   return result;

@@ -8,6 +8,7 @@ void bind_random(py::module_&);
 void bind_distributions(py::module_&);
 void bind_models(py::module_&);
 void bind_chains(py::module_&);
+void bind_separation(py::module_&);
 
 }  // namespace conjugant::bindings
 
@@ -22,4 +23,5 @@ CONJUGANT_MODULE(CONJUGANT_LEVEL, module) {
   bind_distributions(module);
   bind_models(module);
   bind_chains(module);
+  bind_separation(module);
 }

@@ -29,6 +29,8 @@ from conjugant.models.regression import Regression
 from conjugant.results.diagnostics import ConvergenceWarning
 from conjugant.results.draws import Draws
 from conjugant.results.result import Estimate
+from conjugant.separation.model import SourceSeparation
+from conjugant.separation.sources import GaussianSources, MixtureSources, SparseSources
 
 __all__ = [
     "AssayWarning",
@@ -38,6 +40,7 @@ __all__ = [
     "Estimate",
     "Fit",
     "Gamma",
+    "GaussianSources",
     "GeneralizedBeta",
     "Intraclass",
     "InverseGamma",
@@ -47,6 +50,7 @@ __all__ = [
     "MatrixNormalInverseWishart",
     "MatrixNormalModel",
     "MatrixT",
+    "MixtureSources",
     "MultivariateNormal",
     "MultivariateNormalModel",
     "MultivariateT",
@@ -56,6 +60,8 @@ __all__ = [
     "NormalModel",
     "Regression",
     "ScaledInverseChiSquared",
+    "SourceSeparation",
+    "SparseSources",
     "StudentT",
     "TooLargeError",
     "Uniform",

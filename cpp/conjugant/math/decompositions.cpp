@@ -23,7 +23,7 @@ Qr::Qr(const MatrixXd& a) : q(MatrixXd::Identity(a.rows(), a.rows())), r(a) {
       r(i, j) = 0;
     }
   }
-  r.conservativeResize(a.cols(), a.cols());
+  r = MatrixXd(r.topRows(std::min(a.rows(), a.cols())));
 }
 
 }  // namespace conjugant

@@ -13,7 +13,7 @@ struct SymmetricEigen {
   MatrixXd vectors;
 };
 
-// a = q r, for an a with no more columns than rows. q is square and r is as wide as it is high.
+// a = q r with a square q. The rows of r that are 0 because a is tall are left out.
 struct Qr {
   explicit Qr(const MatrixXd& a);
   MatrixXd q, r;

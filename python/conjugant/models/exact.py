@@ -101,7 +101,7 @@ class Posterior:
         """For rows (..., r, m): the w with w'w = x'Vₙx, and the residuals from the posterior mean."""
         terms, k = self.terms, self.k
         if terms.known_coef is not None:
-            residual = terms.residual(z, terms.known_coef)
+            residual = terms.residual(z, terms.known_coef) + np.zeros((*self.batch_shape, 1, 1))
             return residual[..., :0], residual
         z = z - z[..., :1] * mo.shift(self.moments)[..., None, :] if terms.intercept else z[..., 1:]
         white = (

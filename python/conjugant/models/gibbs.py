@@ -48,7 +48,7 @@ class RegressionProblem:
 
     def __init__(self, terms: Terms, data: Data, rho: Any) -> None:
         self._terms, self._prior = terms, rho if isinstance(rho, GeneralizedBeta) else None
-        self._typical_rho = self._prior.mean() if self._prior else rho
+        self._typical_rho = self._prior.mean() if self._prior else 0.0 if rho is None else rho
         typical = data.moments_at(self._typical_rho)
         posterior = Posterior(terms, typical)
         posterior.require_proper()

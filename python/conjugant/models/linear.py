@@ -91,7 +91,7 @@ class LinearModel(Parametrised):
 
     def _present(self, values: dict[str, Array]) -> dict[str, Array]:
         """Values of "coef", "cov" and others, under the user's names and in the user's shapes."""
-        return values
+        return {name: values[name] for name in ("coef", "cov", "rho", "missing") if name in values}
 
     def _internal(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """The inverse of `_present`."""

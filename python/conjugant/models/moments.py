@@ -116,6 +116,7 @@ def restricted(moments: Array, columns: Array) -> Array:
 def agree(first: Array, second: Array) -> bool:
     """Whether two moments are those of the same data, to the accuracy that `remove` keeps."""
     one, two = lower(first), pseudo_rows(second, shift(first))
-    sizes = np.linalg.norm(one, axis=-1) + 1e-7 * abs(shift(first)) * one[..., :1, 0]
-    close = abs(one @ one.mT - two @ two.mT) <= 1e-7 * sizes[..., None] * sizes[..., None, :]
+    sizes = (abs(one).sum(-1) + 1e-7 * abs(shift(first)) * one[..., :1, 0] + 1e-300)[..., None]
+    one, two = one / sizes, two / sizes
+    close = abs(one @ one.mT - two @ two.mT) <= 1e-7
     return bool(close.all()) and bool(np.allclose(count(first), count(second)))

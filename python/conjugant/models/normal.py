@@ -127,7 +127,7 @@ class MultivariateNormalModel(MeanModel):
         return {"mean": "coef", "cov": "cov"}
 
     def _present(self, values: dict[str, Array]) -> dict[str, Array]:
-        rest = dict(values)
+        rest = super()._present(values)
         return ({"mean": rest.pop("coef")[..., 0, :]} if "coef" in rest else {}) | rest
 
     def _internal(self, values: Mapping[str, Any]) -> dict[str, Any]:
@@ -275,7 +275,7 @@ class NormalModel(MeanModel):
         return {"mean": "coef", "variance": "cov", "precision": "cov"}
 
     def _present(self, values: dict[str, Array]) -> dict[str, Array]:
-        rest, shown = dict(values), {}
+        rest, shown = super()._present(values), {}
         if "coef" in rest:
             shown["mean"] = rest.pop("coef")[..., 0, 0]
         if "cov" in rest:

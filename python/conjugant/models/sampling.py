@@ -263,7 +263,7 @@ def sample_posterior(
     for note in (notes := _rho_notes(terms, data, model._rho)):
         warn(note, UserWarning)
     draws: ModelDraws = ModelDraws._from_state({
-        "values": model._present(dict.fromkeys(["coef", "cov"], first) | known | values),
+        "values": model._present(known | values),
         "problems": problems,
         "notes": ["The draws are independent."] * is_exact + notes,
         "model": model,

@@ -35,7 +35,7 @@ def _cells(heading: str, values: Array, resolution: Array) -> list[str]:
         return [f"{v:.{3 if heading == 'r_hat' else 0}f}" if v == v else "" for v in values]
     with np.errstate(all="ignore"):
         digits = np.nan_to_num(np.log10(abs(values) / resolution), nan=0, posinf=0, neginf=0)
-    digits = np.clip(digits + 3, 2 if heading == "mcse" else 4, 15).astype(int)
+    digits = np.clip(digits + 2, 2 if heading == "mcse" else 4, 15).astype(int)
     return [f"{v:.{d}g}" if v == v else "" for v, d in zip(values, digits, strict=True)]
 
 

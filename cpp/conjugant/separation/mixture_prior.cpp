@@ -1,0 +1,163 @@
+#include "conjugant/separation/source_prior.hpp"
+
+namespace conjugant {
+namespace {
+
+class MixturePrior : public SourcePrior {
+ public:
+  MixturePrior(const Tiles& tiles, const MixtureSettings& settings)
+      : SourcePrior(tiles),
+        settings_(settings),
+        count_(Index(settings.components)),
+        odds_(count_),
+        totals_(3 * count_) {
+    mean.assign(tiles.packs, 0.0);
+  }
+
+  void draw(Packs& z, const Packs& tau, ChainStreams& streams, bool learn, bool) override {
+    std::fill(totals_.begin(), totals_.end(), Wide(0.0));
+    streams.begin_pass(2);
+    tiles_.for_each_pack([&](Index pack) {
+      Stream<Wide> stream = streams.of_pack(pack);
+      Wide total = 0.0, chosen = 0.0;
+      find_odds(z[pack], tau[pack], total);
+      Wide left = total * stream.uniform();
+      mean[pack] = centre(0), variance[pack] = spread(0);
+      for (Index c = 1; c < count_; ++c) {
+        const auto beyond = (left -= odds_[c - 1]) > 0.0;
+        chosen = select(beyond, double(c), chosen);
+        mean[pack] = select(beyond, centre(c), mean[pack]),
+        variance[pack] = select(beyond, spread(c), variance[pack]);
+      }
+      if (any(tau[pack] > 0.0)) {
+        const Wide share = variance[pack] / (variance[pack] + tau[pack]);
+        z[pack] = tiles_.masked(pack, mean[pack] + share * (z[pack] - mean[pack]) +
+                                          sqrt<Wide>(share * tau[pack]) * stream.normal());
+      }
+      for (Index c = 0; c < count_; ++c)
+        add(c, tiles_.masked(pack, select(chosen == double(c), 1.0, 0.0)), z[pack]);
+      labels_[pack] = chosen;
+    });
+    if (!learn) return;
+    update_components(&streams.scalars);
+    tiles_.for_each_pack([&](Index pack) {
+      for (Index c = 0; c < count_; ++c) {
+        const auto member = labels_[pack] == double(c);
+        mean[pack] = select(member, centre(c), mean[pack]),
+        variance[pack] = select(member, spread(c), variance[pack]);
+      }
+    });
+  }
+
+  double fit(const Packs& z, Index, bool learn) override {
+    if (hyper.size() == 0) start(z);
+    double log_density = 0;
+    for (int repeat = 0; repeat < (learn ? 3 : 1); ++repeat) {  // expectation-maximisation is slow
+      Wide logs = 0.0;
+      std::fill(totals_.begin(), totals_.end(), Wide(0.0));
+      tiles_.for_each_pack([&](Index pack) {
+        Wide total = 0.0, precision = 0.0, pull = 0.0;
+        const Wide top = find_odds(z[pack], 0.0, total), inverse = 1.0 / total;
+        logs += tiles_.masked(pack, top + log(total));
+        for (Index c = 0; c < count_; ++c) {
+          const Wide share = odds_[c] * inverse;
+          precision += share * (1 / spread(c)), pull += share * (centre(c) / spread(c));
+          add(c, tiles_.masked(pack, share), z[pack]);
+        }
+        variance[pack] = 1.0 / precision, mean[pack] = pull * variance[pack];
+      });
+      log_density = sum_lanes(logs) - 0.5 * log_two_pi * double(tiles_.length);
+      if (learn) update_components(nullptr);
+    }
+    return log_density;
+  }
+
+  void rescale(double c) override {
+    hyper.segment(count_, count_) *= c;
+    hyper.tail(count_) *= c * c;
+    for (Index pack = 0; pack < tiles_.packs; ++pack) mean[pack] *= c, variance[pack] *= c * c;
+  }
+
+  double log_rescale_ratio(double c) const override {
+    const double means =
+        hyper.segment(count_, count_).squaredNorm() / (2 * settings_.mean_variance);
+    const double inverses = settings_.scale * hyper.tail(count_).cwiseInverse().sum();
+    return double(count_) * (1 - 2 * settings_.shape) * std::log(c) - means * (c * c - 1) -
+           inverses * (1 / (c * c) - 1);
+  }
+
+ private:
+  double& weight(Index c) { return hyper[c]; }
+  double& centre(Index c) { return hyper[count_ + c]; }
+  double& spread(Index c) { return hyper[2 * count_ + c]; }
+
+  // Equal weights, at the quantiles.
+  void start(const Packs& z) {
+    std::vector<double> values(tiles_.length);
+    for (Index i = 0; i < tiles_.length; ++i)
+      values[i] = lane(z[i / lane_count<Wide>], i % lane_count<Wide>);
+    std::sort(values.begin(), values.end());
+    hyper.resize(3 * count_);
+    for (Index c = 0; c < count_; ++c) {
+      const Index first = c * tiles_.length / count_,
+                  size = std::max<Index>((c + 1) * tiles_.length / count_ - first, 1);
+      const Eigen::Map<const Eigen::ArrayXd> part(&values[first], size);
+      weight(c) = 1 / double(count_), centre(c) = part.mean();
+      spread(c) = 2 * (part - centre(c)).square().mean() + settings_.scale;
+    }
+  }
+
+  // Each component's weight × density, less the factor exp(result), and their total.
+  CONJUGANT_INLINE Wide find_odds(const Wide& z, const Wide& tau, Wide& total) {
+    Wide top = -infinity;
+    Wide* const inverse_sd = inverse_sds_.data();
+    for (Index c = 0; c < count_; ++c) {
+      inverse_sd[c] =
+          any(tau > 0.0) ? inverse_sqrt<Wide>(spread(c) + tau) : Wide(1 / std::sqrt(spread(c)));
+      odds_[c] = -0.5 * square<Wide>((z - centre(c)) * inverse_sd[c]);
+      top = max(top, odds_[c]);
+    }
+    for (Index c = 0; c < count_; ++c)
+      total += odds_[c] = weight(c) * inverse_sd[c] * exp<Wide>(odds_[c] - top);
+    return top;
+  }
+
+  CONJUGANT_INLINE void add(Index c, const Wide& share, const Wide& s) {
+    const Wide deviation = s - centre(c);
+    totals_[3 * c] += share, totals_[3 * c + 1] += share * deviation,
+        totals_[3 * c + 2] += share * deviation * deviation;
+  }
+
+  // Draws from the conditionals, or takes their centres without a stream.
+  void update_components(Stream<double>* stream) {
+    const auto gamma = [&](double shape) { return stream ? stream->gamma(shape).value() : shape; };
+    for (Index c = 0; c < count_; ++c) {
+      const double n = sum_lanes(totals_[3 * c]), sum = sum_lanes(totals_[3 * c + 1]),
+                   squares = sum_lanes(totals_[3 * c + 2]);
+      const double precision = 1 / settings_.mean_variance + n / spread(c);
+      const double move = (sum / spread(c) - centre(c) / settings_.mean_variance) / precision +
+                          (stream ? stream->normal() / std::sqrt(precision) : 0);
+      centre(c) += move;
+      spread(c) =
+          (settings_.scale + 0.5 * std::max(squares - 2 * move * sum + n * move * move, 0.0)) /
+          gamma(settings_.shape + n / 2);
+      weight(c) = gamma(settings_.concentration + n);
+    }
+    hyper.head(count_) /= hyper.head(count_).sum();
+  }
+
+  const MixtureSettings settings_;
+  const Index count_;
+  Packs odds_,
+      totals_;  // for each component: its count, and the sums of deviations and their squares
+  Packs inverse_sds_ = Packs(count_), labels_ = Packs(tiles_.packs);
+};
+
+}  // namespace
+
+std::unique_ptr<SourcePrior> make_mixture_prior(const Tiles& tiles,
+                                                const MixtureSettings& settings) {
+  return std::make_unique<MixturePrior>(tiles, settings);
+}
+
+}  // namespace conjugant

@@ -1,0 +1,102 @@
+// What the sweeps with and without sensor noise share: the state, the moves that rescale a source,
+// and the alignment of draws.
+#pragma once
+
+#include "conjugant/models/chains.hpp"
+#include "conjugant/separation/tile_algebra.hpp"
+
+namespace conjugant {
+
+struct SeparationProblem {
+  const Tiles& tiles;
+  MatrixXd x;  // n × p
+  Packs y;     // its coefficients
+  Index sources;
+  std::optional<SparseSettings> sparse;
+  MixtureSettings mixture;
+  LoadingPrior loadings;
+  NoisePrior noise;
+  bool learns_sources = true;  // their hyperparameters
+  bool finds_spread = true;
+  bool aligns = true;  // false where priors fix the sources' order, sign and scale
+
+  SourcePriors make_priors() const;
+};
+
+struct SeparationStart {
+  MatrixXd loadings, noise;  // (μ, Λ) and Ψ
+  // Each may be empty, and is then fitted. They have a row for each source.
+  MatrixXd hyper, variances, means;
+};
+
+// What one chain leaves.
+struct SeparationResult {
+  std::vector<double> loadings, noise, log_likelihood;  // for each draw, row-major
+  MatrixXd sources, source_variances;                   // n × m
+  MatrixXd hyper, variances;                            // at the last draw
+};
+
+class Separator {
+ public:
+  virtual ~Separator() = default;
+  virtual void sweep(bool tuning) = 0;
+  void record(Index draw);
+  SeparationResult finish();
+
+ protected:
+  Separator(const SeparationProblem& problem, const SeparationStart& start,
+            const Schedule& schedule, Index chain);
+
+  // The sources' conditional means and, if asked, a draw of them.
+  virtual void reconstruct(Packs& means, Packs* draws) = 0;
+
+  void start_prior(Index k, const Packs& estimate, const SeparationStart& start);
+  // Moves scale between source k, whose draw is s, and its column. Returns the factor for s.
+  double rescale(Index k, const Packs& s, bool tuning);
+  MatrixXd mixing() const { return loadings_.rightCols(m_); }
+  MatrixXd whitener() const { return transposed_view(noise_.whitener.lower).transpose(); }
+  MatrixXd noise_precision() const { return transposed_view(noise_.precision); }
+
+  const SeparationProblem& problem_;
+  const Tiles& tiles_;
+  const Index p_, m_;
+  ChainStreams streams_;
+  SourcePriors priors_;
+  MatrixXd loadings_;
+  Arena arena_;
+  CovarianceState<double> noise_;
+  double log_likelihood_ = 0;
+
+ private:
+  // Aligned source j is (source order[j] - its centre) / scales[j].
+  void align();
+  void accumulate(bool with_spread);
+
+  const Schedule& schedule_;
+  const Basis basis_;
+  VectorXd centres_, spreads_, scales_;
+  std::vector<Index> order_;
+  std::vector<StepSize<double>> unit_steps_;
+  MatrixXd reference_, aligned_, draw_sums_, draw_squares_;
+  Packs means_, draws_, mean_sums_;
+  double means_taken_ = 0, draws_taken_ = 0;
+  SeparationResult result_;
+};
+
+std::unique_ptr<Separator> make_noisy_separator(const SeparationProblem&, const SeparationStart&,
+                                                const Schedule&, Index chain);
+std::unique_ptr<Separator> make_noise_free_separator(const SeparationProblem&,
+                                                     const SeparationStart&, const Schedule&,
+                                                     Index chain);
+
+// Runs a chain from each start, on the threads.
+std::vector<SeparationResult> sample_separation(const SeparationProblem& problem,
+                                                const std::vector<SeparationStart>& starts,
+                                                const Schedule& schedule);
+
+// out = map · (y - offset · the constant), for each coefficient, with a Packs for each row of the
+// map.
+std::vector<Packs> unmix(const SeparationProblem& problem, const MatrixXd& map,
+                         const VectorXd& offset);
+
+}  // namespace conjugant

@@ -1,0 +1,55 @@
+#include "conjugant/separation/tiles.hpp"
+
+namespace conjugant {
+
+// Calls f(pack, slot, lane, the coefficient's position).
+template <class F>
+void Tiles::for_each_slot(F f) const {
+  for (Index tile = 0; tile < count; ++tile)
+    for (Index slot = 0; slot < size && slots_[tile * size + slot] >= 0; ++slot)
+      f(tile / lane_count<Wide>, slot, tile % lane_count<Wide>, slots_[tile * size + slot]);
+}
+
+Tiles::Tiles(Index n, Index frame_length, std::span<const std::int64_t> slots, Index slots_each)
+    : length(n),
+      frame(frame_length),
+      size(slots_each),
+      count(std::ssize(slots) / size),
+      packs((count + lane_count<Wide> - 1) / lane_count<Wide>),
+      used(packs, 0.0),
+      how_many(size + 1),
+      slots_(slots) {
+  for_each_slot([&](Index pack, Index, Index i, Index) { lanes(used[pack])[i] += 1; });
+  for (Index tile = 0; tile < count; ++tile)
+    how_many[Index(lane(used[tile / lane_count<Wide>], tile % lane_count<Wide>))] += 1;
+  ones = analyse(MatrixXd::Ones(length, 1));
+}
+
+Packs Tiles::analyse(MatrixXd series) const {
+  const Index channels = series.cols();
+  const Basis transform(length, frame);
+  Packs result(packs * size * channels, 0.0);
+  for (Index c = 0; c < channels; ++c) {
+    check_interrupt();
+    transform.analyse(&series(0, c));
+    for_each_slot([&](Index pack, Index slot, Index i, Index place) {
+      lanes(result[(pack * size + slot) * channels + c])[i] = series(place, c);
+    });
+  }
+  return result;
+}
+
+MatrixXd Tiles::synthesise(const Packs& coefficients, const Basis& transform) const {
+  const Index channels = std::ssize(coefficients) / (packs * size);
+  MatrixXd series(length, channels);
+  for (Index c = 0; c < channels; ++c) {
+    check_interrupt();
+    for_each_slot([&](Index pack, Index slot, Index i, Index place) {
+      series(place, c) = lane(coefficients[(pack * size + slot) * channels + c], i);
+    });
+    transform.synthesise(&series(0, c));
+  }
+  return series;
+}
+
+}  // namespace conjugant

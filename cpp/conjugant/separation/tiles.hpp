@@ -1,0 +1,76 @@
+// A recording as tiles of transform coefficients, with one tile in each lane. A pack is the tiles
+// of one Wide. Coefficients lie in the order (pack, slot, channel), and unused slots hold 0.
+#pragma once
+
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "conjugant/math/eigen.hpp"
+#include "conjugant/random/stream.hpp"
+#include "conjugant/runtime/threads.hpp"
+#include "conjugant/separation/basis.hpp"
+
+namespace conjugant {
+
+using Packs = std::vector<Wide>;
+
+class Tiles {
+ public:
+  // `slots` has `size` entries for each tile: its coefficients' positions, and then -1.
+  Tiles(Index length, Index frame, std::span<const std::int64_t> slots, Index size);
+
+  // From series with a column for each channel, and back.
+  Packs analyse(MatrixXd series) const;
+  MatrixXd synthesise(const Packs& coefficients, const Basis& basis) const;
+
+  // Calls f(pack), and hears Ctrl-C.
+  template <class F>
+  CONJUGANT_INLINE void for_each_pack(F f) const {
+    for (Index pack = 0; pack < packs; ++pack) {
+      if (pack % 256 == 255) check_interrupt();
+      f(pack);
+    }
+  }
+  // x in the tiles that exist, or in which this slot is used, and 0 elsewhere.
+  CONJUGANT_INLINE Wide masked(Index pack, const Wide& x, Index slot = 0) const {
+    return select(used[pack] > double(slot), x, 0.0);
+  }
+
+  const Index length, frame, size, count, packs;
+  Packs used;                    // the number of slots in use
+  std::vector<double> how_many;  // tiles with each such number
+  Packs ones;                    // the coefficients of a constant
+
+ private:
+  template <class F>
+  void for_each_slot(F f) const;
+
+  const std::span<const std::int64_t> slots_;
+};
+
+// The random streams of one chain: one for each tile, and one for everything else.
+class ChainStreams {
+ public:
+  ChainStreams(Key key, Index chain)
+      : key_(key),
+        first_(std::uint64_t(chain) << 40),
+        scalars(key, first_ + (std::uint64_t{1} << 39)) {}
+
+  // Starts a pass over the tiles, each of which may make this many calls or draws.
+  void begin_pass(Index draws) { position_ = std::exchange(next_, next_ + draws); }
+  Stream<Wide> of_pack(Index pack) const {
+    return {key_, first_ + pack * lane_count<Wide>, position_};
+  }
+  bool accepts(double log_ratio) { return std::log(scalars.uniform()) < log_ratio; }
+
+ private:
+  const Key key_;
+  const std::uint64_t first_;
+  std::uint64_t position_ = 0, next_ = 0;
+
+ public:
+  Stream<double> scalars;
+};
+
+}  // namespace conjugant

@@ -1,0 +1,144 @@
+"""Rowe's model of Gaussian sources (cpp/conjugant/separation/gaussian.hpp)."""
+
+from __future__ import annotations
+
+from types import SimpleNamespace
+from typing import NamedTuple
+
+import numpy as np
+
+from conjugant import _core, _factors
+from conjugant._core import Factor
+from conjugant._typing import Array
+from conjugant.models import moments as mo
+from conjugant.models.rows import Rows
+from conjugant.results.diagnostics import warn
+from conjugant.results.schedule import Schedule
+from conjugant.separation.beliefs import FULL, ISOTROPIC, KNOWN, LoadingPrior, NoisePrior
+from conjugant.separation.sources import GaussianSources
+from conjugant.separation.tiled import canonical
+
+GIBBS, CONDITIONAL_MODES, MARGINAL_MODE = range(3)
+MOST_SWEEPS = 200_000
+
+
+def reference_signals(sources: GaussianSources, n: int, m: int) -> Array:
+    mean = np.zeros(m) if sources.mean is None else sources.mean
+    if mean.shape not in ((m,), (n, m)):
+        raise ValueError(f"the sources' mean has shape {mean.shape}, but needs {(n, m)} or {(m,)}")
+    return np.broadcast_to(mean, (n, m))
+
+
+def source_units(sources: GaussianSources, m: int) -> Array | None:
+    """The sources' size, if their prior gives it."""
+    cov = sources._cov
+    squares = (
+        np.zeros(m) if sources.mean is None else np.square(np.atleast_2d(sources.mean)).mean(0)
+    )
+    variances = (
+        np.zeros(m)
+        if cov is None
+        else _factors.variances(cov)
+        if isinstance(cov, Factor)
+        else cov.mode().diagonal()
+    )
+    if squares.shape != (m,) or variances.shape != (m,):
+        raise ValueError(f"the prior of the sources is not for {m} of them")
+    return np.sqrt(squares + variances) if (squares + variances).all() else None
+
+
+class GaussianDraws(NamedTuple):
+    """Arrays of shape (chains, draws, ...), in standardised units."""
+
+    loadings: Array
+    noise: Array
+    source_cov: Array
+
+    def source_maps(self) -> tuple[Array, Array]:
+        """For each draw, the K with E[s | x] = K · (1, s₀, x), and Var(s | x)."""
+        mixing, precision = self.loadings[..., 1:], np.linalg.inv(self.source_cov)
+        weighted = np.linalg.solve(self.noise, mixing).mT
+        cov = np.linalg.inv(precision + weighted @ mixing)
+        maps = cov @ np.concatenate(
+            [-weighted @ self.loadings[..., :1], precision, weighted], axis=-1
+        )
+        return maps.reshape(-1, *maps.shape[2:]), cov.diagonal(0, -2, -1).reshape(-1, cov.shape[-1])
+
+    def turned(self) -> GaussianDraws:
+        """Each draw with white sources, rotated towards the principal axes of the mean of ΛRΛ'."""
+        mixing = self.loadings[..., 1:] @ np.linalg.cholesky(self.source_cov)
+        m = mixing.shape[-1]
+        variances, axes = np.linalg.eigh((mixing @ mixing.mT).mean((0, 1)))
+        reference = (axes * np.sqrt(np.maximum(variances, 0)))[:, ::-1][:, :m]
+        order, signs = canonical(reference)
+        overlap = mixing.mT @ (reference[:, order] * signs)
+        sizes, right = np.linalg.eigh(
+            overlap.mT @ overlap
+        )  # Procrustes: its orthogonal polar factor
+        rotation = overlap @ (right / np.sqrt(np.maximum(sizes, 1e-300))[..., None, :]) @ right.mT
+        loadings = np.concatenate([self.loadings[..., :1], mixing @ rotation], axis=-1)
+        return GaussianDraws(
+            loadings, self.noise, np.broadcast_to(np.eye(m), self.source_cov.shape)
+        )
+
+
+def run(
+    z: Array,
+    expected: Array,
+    loadings: LoadingPrior,
+    noise: NoisePrior,
+    source_cov: NoisePrior,
+    method: int,
+    schedule: Schedule,
+) -> GaussianDraws:
+    (n, p), m = z.shape, expected.shape[1]
+    varies = bool(np.ptp(expected, axis=0).any())
+    root = mo.pseudo_rows(mo.absorb(Rows(expected if varies else expected[:, :0], z)))
+    rows = root if varies else np.r_[root[:1], expected[0][:, None] * root[:1], root[1:]]
+    if n < root.shape[1] + m:
+        raise ValueError(f"X has {n} rows, but this model needs at least {root.shape[1] + m}")
+
+    # Chains start around the principal components, or the regression on the reference signals.
+    cov = root[-p:, 1:] @ root[-p:, 1:].T / n
+    variances, axes = np.linalg.eigh(cov)
+    floor = np.maximum(0.7 / np.linalg.inv(cov).diagonal(), 1e-9)
+    typical = np.zeros((p, m + 1))
+    typical[:, 1 : 1 + min(m, p)] = (
+        axes * np.sqrt(np.maximum(variances - floor.mean(), 0.1 * variances))
+    )[:, ::-1][:, :m]
+    if varies:
+        typical = np.linalg.lstsq(rows[: m + 1].T, rows[m + 1 :].T)[0].T
+    if loadings.is_informative:
+        typical[:, 1:] = loadings.mean[:, 1:]
+    known = np.r_[loadings.mean_is_known, np.full(m, loadings.mixing_is_known)]
+    starts = typical + (0.1 if method == GIBBS else 1e-3) * schedule.rng.normal(
+        size=(schedule.chains, p, m + 1)
+    )
+    problem = SimpleNamespace(
+        count=n,
+        rows=rows,
+        loadings=loadings,
+        noise=noise,
+        source_cov=source_cov,
+        start_loadings=np.where(known, loadings.mean, starts),
+        start_noise=noise.typical(
+            np.diag(np.full(p, floor.mean()) if noise.form == ISOTROPIC else floor)
+        ),
+        start_source_cov=source_cov.typical(np.eye(m)),
+    )
+    with schedule:
+        *draws, change = _core.run_gaussian(problem, method, schedule)
+    if method != GIBBS and not change.max() < 1e-6:
+        warn(f"find_map has not converged in {schedule.warmup} sweeps; use `sample`.")
+    return GaussianDraws(*draws)
+
+
+def source_cov_prior(sources: GaussianSources, units: Array, has_scale: bool) -> NoisePrior:
+    m = len(units)
+    if sources._cov is not None:
+        return NoisePrior.of(sources._cov, units, "the sources' cov")
+    return (
+        NoisePrior(FULL, np.full(m, m + 1.0), 0.1 * np.eye(m))
+        if has_scale
+        else NoisePrior(KNOWN, np.zeros(m), np.eye(m))
+    )

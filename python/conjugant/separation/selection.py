@@ -1,0 +1,192 @@
+"""Quick noise-free fits, which choose the source prior, count the sources and start the chains."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from conjugant import _core
+from conjugant._typing import Array, Positions
+from conjugant.distributions.base import LOG_TWO_PI
+from conjugant.separation.beliefs import NONE, LoadingPrior, NoisePrior
+from conjugant.separation.sources import MixtureSources, SparseSources, TiledSources
+
+EXCERPT, PIECES = 16384, 8  # a long recording is represented by so many rows, in so many pieces
+ITERATIONS = 60
+CANDIDATES: list[TiledSources] = [
+    *(SparseSources("time", tile) for tile in (1, 8, 64)),
+    *(SparseSources("dct", tile) for tile in (1, 4, 32)),
+    *(SparseSources("mdct", tile, frame) for frame in (16, 64, 256) for tile in (1, 2)),
+    MixtureSources(),
+]
+
+
+class Problem(NamedTuple):
+    """The core's `SeparationProblem` (cpp/conjugant/separation/separator.hpp)."""
+
+    x: Array
+    frame: int
+    slots: Positions
+    settings: Array
+    loadings: LoadingPrior
+    noise: NoisePrior
+    learns_sources: bool = True
+    finds_spread: bool = True
+    aligns: bool = True
+
+    @classmethod
+    def of(
+        cls, z: Array, sources: TiledSources, loadings: LoadingPrior, noise: NoisePrior
+    ) -> Problem:
+        return cls(
+            z, *sources._layout(len(z)), np.array(sources._settings, dtype=float), loadings, noise
+        )
+
+
+class QuickFit(NamedTuple):
+    """The core's `NoiseFreeFit`, with the mixing matrix in the recording's own channels."""
+
+    sources: TiledSources
+    loadings: Array
+    hyper: Array
+    gains: Array  # each source's log-likelihood above that of white Gaussian noise
+    log_likelihood: float  # above that of one Gaussian
+    interference: float  # the predicted power of the other sources in each estimate
+    noise_z: float  # the evidence of sensor noise, as a z-score
+
+
+class Whitened:
+    """The leading principal components of an excerpt."""
+
+    def __init__(self, z: Array, m: int) -> None:
+        if len(z) > EXCERPT:
+            starts = np.linspace(0, len(z) - EXCERPT // PIECES, PIECES).astype(int)
+            excerpt = z[(starts[:, None] + np.arange(EXCERPT // PIECES)).ravel()]
+            # A source that is mostly outside the pieces makes their covariance differ from the whole's.
+            shares = np.linalg.eigvals(
+                np.linalg.solve(z.T @ z / len(z), np.atleast_2d(np.cov(excerpt.T)))
+            ).real
+            z = excerpt if shares.min() > 0.25 else z
+        self.excerpt, self.centre = z, z.mean(0)
+        variances, axes = np.linalg.eigh((z - self.centre).T @ (z - self.centre) / len(z))
+        self.colour = axes[:, ::-1][:, :m] * np.sqrt(variances[::-1][:m])
+        self.colour *= np.sign(self.colour[0] + 1e-300)
+        self.white = (z - self.centre) @ np.linalg.pinv(self.colour).T
+
+    def fit(self, candidates: list[TiledSources], rotations: list[Array]) -> list[QuickFit]:
+        n, m = self.white.shape
+        weak = LoadingPrior.weak(m, m), NoisePrior.weak(NONE, m)
+        problems = [Problem.of(self.white, sources, *weak) for sources in candidates]
+        fits = []
+        for sources, found in zip(
+            candidates, _core.fit_noise_free(problems, rotations, ITERATIONS), strict=True
+        ):
+            loadings, hyper, log_densities, information, score, score_variance = found
+            gains = log_densities[:, 0] + n / 2 * (1 + LOG_TWO_PI)
+            log_likelihood = gains.sum() - n * np.linalg.slogdet(loadings[:, 1:])[1]
+            # For each pair, the error of the unmixing matrix has the information [[Jⱼₖ, 1], [1, Jₖⱼ]] n.
+            j, others = information / n, ~np.eye(m, dtype=bool)
+            errors = j.T / np.maximum(j * j.T - 1, 1e-12) / n
+            # Sensor noise is correlated between the unmixed sources, which shows where they are quiet.
+            pairs = np.tril_indices(m, -1)
+            chi_squared = np.sum(score[pairs] ** 2 / score_variance[pairs])
+            noise_z = (chi_squared - len(pairs[0])) / np.sqrt(2 * max(len(pairs[0]), 1))
+            loadings = self.colour @ loadings
+            loadings[:, 0] += self.centre
+            fits.append(
+                QuickFit(
+                    sources,
+                    loadings,
+                    hyper,
+                    gains,
+                    np.nan_to_num(log_likelihood, nan=-np.inf),
+                    errors[others].sum() / m,
+                    noise_z,
+                )
+            )
+        return fits
+
+    def random_rotation(self, rng: np.random.Generator) -> Array:
+        return np.linalg.qr(rng.normal(size=(self.white.shape[1],) * 2))[0]
+
+    def choose(self) -> QuickFit:
+        """The candidate that suits the recording."""
+        n, m = self.white.shape
+        candidates = [
+            c
+            for c in CANDIDATES
+            if 16 * c._layout(n)[1].shape[1] <= n and (getattr(c, "frame", 0) or 0) * 4 <= n
+        ]
+        fits = (
+            self.fit(candidates, [np.eye(m)] * len(candidates))
+            if candidates
+            else self.fit(CANDIDATES[:1], [np.eye(m)])
+        )
+        least = min(fit.interference for fit in fits)
+        return max(
+            (fit for fit in fits if fit.interference <= 2 * least),
+            key=lambda fit: fit.log_likelihood,
+        )
+
+
+def count_sources(z: Array) -> dict[int, float]:
+    """A score for each number of sources. The highest wins.
+
+    Sensor noise is white and Gaussian, and sources are not. So it unmixes all the channels, and adds
+    up how much better than such noise each output is described, less a penalty as in BIC.
+    """
+    whitened = Whitened(z, p := z.shape[1])
+    gains = np.sort(whitened.choose().gains)[::-1] - (p + 4) / 2 * np.log(len(whitened.white))
+    return dict(enumerate(np.cumsum(gains).tolist(), 1))
+
+
+def clustered_directions(
+    z: Array, sources: TiledSources, m: int, rng: np.random.Generator
+) -> Array:
+    """A mixing matrix with more columns than rows: the lines along which the loud tiles lie."""
+    frame, slots = sources._layout(len(z))
+    tiles = np.r_[_core.cosine_transform(z, frame, False), np.zeros((1, z.shape[1]))][slots]
+    energy = np.square(tiles).sum((1, 2))
+    loud = np.argsort(-energy)[: max(min(len(tiles) // 5, 3000), min(len(tiles), 10 * m))]
+    scatters = tiles[loud].mT @ tiles[loud] / np.maximum(energy[loud], 1e-300)[:, None, None]
+    own = np.linalg.eigh(scatters)[1][..., -1]
+
+    def misfits(lines: Array) -> Array:
+        return np.asarray(
+            np.maximum(1 - np.einsum("tij,ik,jk->tk", scatters, lines, lines, optimize=True), 0)
+            + 1e-4
+        )
+
+    def clustering() -> tuple[float, Array]:
+        lines = own[rng.integers(len(own), size=1)].T
+        while lines.shape[1] < m:  # far from the lines so far, as in k-means++
+            distance = misfits(lines).min(1)
+            lines = np.c_[lines, own[rng.choice(len(own), p=distance / distance.sum())]]
+        for _ in range(15):  # tiles in which one source is alone count the most
+            misfit = misfits(lines)
+            weights = (misfit == misfit.min(1, keepdims=True)) / misfit**0.75
+            lines = np.linalg.eigh(np.tensordot(weights.T, scatters, 1))[1][..., -1].T
+        return float(np.sum(misfits(lines).min(1) ** 0.25)), lines
+
+    return np.asarray(
+        min((clustering() for _ in range(8)), key=lambda found: found[0])[1]
+        * np.sqrt(z.shape[1] / m)
+    )
+
+
+def noise_floor(z: Array, sources: TiledSources, mixing: Array) -> Array:
+    """A first guess at each channel's noise variance."""
+    frame, slots = sources._layout(len(z))
+    tiles = _core.cosine_transform(z, frame, False)[
+        slots[(slots >= 0).all(1)] if len(slots) > 1 else slots
+    ]
+    p, m = mixing.shape
+    if p > m:  # what no combination of the sources explains
+        outside = np.eye(p) - mixing @ np.linalg.pinv(mixing)
+        guess = np.square(z @ outside).mean(0) / np.maximum(outside.diagonal(), 0.05)
+    else:  # the weakest direction of the quieter tiles
+        energy = np.square(tiles).sum((1, 2))
+        quiet = tiles[energy <= np.median(energy)].reshape(-1, p)
+        guess = np.full(p, 0.7 * np.linalg.eigvalsh(quiet.T @ quiet / len(quiet))[0])
+    return np.asarray(np.maximum(guess, 1e-9))

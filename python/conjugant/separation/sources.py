@@ -1,0 +1,146 @@
+"""What can be assumed of the sources."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from conjugant._arguments import finite, whole_number
+from conjugant._typing import Array, ArrayLike, Positions
+from conjugant.distributions.base import Parameter, Parametrised
+from conjugant.models.linear import covariance_belief
+
+LARGEST_TILE = 4096
+
+
+def _runs(positions: Positions, size: int) -> Positions:
+    """Consecutive positions in rows of `size`, of which the last is filled up with -1."""
+    return np.r_[positions, np.full(-len(positions) % size, -1)].reshape(-1, size)
+
+
+class TiledSources(Parametrised):
+    """A prior under which tiles of transform coefficients have their own normal distributions."""
+
+    __slots__ = ()
+    _settings: tuple[float, ...]  # the core's `SparseSettings` or `MixtureSettings`
+
+    def _layout(self, n: int) -> tuple[int, Positions]:
+        """The core's frame length, and the positions of each tile's coefficients."""
+        return 0, np.arange(n)[:, None]
+
+
+class SparseSources(TiledSources):
+    """Each source has its own variance in each tile of an orthonormal basis.
+
+    The variances are InverseGamma(α, β), with α and β learnt for each source. The defaults suit audio.
+
+    Parameters
+    ----------
+    basis : {"mdct", "dct", "time"}
+        "mdct" for spectra that change (speech), "dct" for steady ones, and "time" (or None) for
+        spikes and bursts.
+    tile : int or (int, int), optional
+        The number of neighbouring coefficients that share a variance. For "mdct" it is (frames,
+        frequencies), by default (2, 2); otherwise it is 4 by default.
+    frame : int
+        The length of an "mdct" frame, which must be even.
+    """
+
+    __slots__ = ()
+    basis = Parameter()
+    tile = Parameter()
+    frame = Parameter()
+    # β ~ Gamma(0.1, rate 0.1); log α ~ N(0, 1.5²) above α = 0.15, below which variances overflow.
+    _settings = (0.1, 0.1, 1.5, 0.15)
+
+    def __init__(
+        self,
+        basis: str | None = "mdct",
+        tile: int | tuple[int, int] | None = None,
+        frame: int | None = None,
+    ) -> None:
+        basis = "time" if basis in (None, "none") else basis
+        if basis not in ("mdct", "dct", "time"):
+            raise ValueError(f'basis must be "mdct", "dct" or "time", but is {basis!r}')
+        is_mdct = basis == "mdct"
+        given: Any = (2 if is_mdct else 4) if tile is None else tile
+        sides = tuple(
+            whole_number(side, "tile", 1)
+            for side in (given if np.iterable(given) else [given] * (1 + is_mdct))
+        )
+        if len(sides) != 1 + is_mdct or np.prod(sides) > LARGEST_TILE:
+            need = "(frames, frequencies)" if is_mdct else "one number"
+            raise ValueError(
+                f"tile must be {need}, with at most {LARGEST_TILE} coefficients, but is {tile}"
+            )
+        if frame is not None and (not is_mdct or whole_number(frame, "frame", 2) % 2):
+            raise ValueError(f'frame must be even, and is only for "mdct"; it is {frame}')
+        self._parameters = {
+            "basis": basis,
+            "tile": sides if is_mdct else sides[0],
+            "frame": (frame or 256) if is_mdct else None,
+        }
+
+    def _layout(self, n: int) -> tuple[int, Positions]:
+        if self.basis != "mdct":
+            return 2 * n * (self.basis == "dct"), _runs(np.arange(n), self.tile)
+        frame, (frames, bins) = self.frame, self.tile
+        # Whole tiles cover the full frames. What is left at the edges goes into runs.
+        count = max(n - frame // 2, 0) // frame // frames * frames
+        covered = (np.arange(count) * frame)[:, None] + np.arange(min(frame, n) // bins * bins)
+        whole = (
+            covered.reshape(count // frames, frames, covered.shape[1] // bins, bins)
+            .swapaxes(1, 2)
+            .reshape(-1, frames * bins)
+        )
+        is_left = np.ones(n, dtype=bool)
+        is_left[whole] = False
+        return frame, np.concatenate([whole, _runs(np.flatnonzero(is_left), frames * bins)])
+
+
+class MixtureSources(TiledSources):
+    """The samples of each source are independent draws from its own mixture of normals.
+
+    It suits flat, bimodal and skewed sources.
+    """
+
+    __slots__ = ()
+    components = Parameter()
+
+    def __init__(self, components: int = 4) -> None:
+        if whole_number(components, "components", 2) > 64:
+            raise ValueError(f"components must be at most 64, but is {components}")
+        self._parameters = {"components": int(components)}
+
+    @property
+    def _settings(self) -> tuple[float, ...]:  # type: ignore[override]
+        """Weights are Dirichlet(1), means N(0, 4) and variances InverseGamma(1, 0.01)."""
+        return self.components, 1.0, 4.0, 1.0, 0.01
+
+
+class GaussianSources(Parametrised):
+    """Rowe's model: the sources at time i are N(mean[i], cov), and may be correlated.
+
+    They are identified only by informative priors, on their means or on the mixing matrix.
+
+    Parameters
+    ----------
+    mean : array_like, (n, n_sources) or (n_sources,), optional
+        Reference signals. By default 0.
+    cov : matrix or InverseWishart, optional
+        By default the identity, or a weak prior where `mean` or the mixing matrix sets a scale.
+    """
+
+    __slots__ = ("_cov",)
+    mean = Parameter()
+    cov = Parameter()
+
+    def __init__(self, mean: ArrayLike | None = None, cov: Any = None) -> None:
+        means: Array | None = None if mean is None else finite(mean, "mean", 1)
+        if means is not None and means.ndim > 2:
+            raise ValueError(
+                f"mean must have shape (n, n_sources) or (n_sources,), but has {means.shape}"
+            )
+        cov, self._cov = covariance_belief(cov, "cov")
+        self._parameters = {"mean": means, "cov": cov}

@@ -1,0 +1,187 @@
+"""Runs the chains for sparse and mixture sources, and makes one posterior of them."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from conjugant import _core
+from conjugant._memory import require_memory
+from conjugant._typing import Array, Positions
+from conjugant.results.schedule import Schedule
+from conjugant.separation.beliefs import ISOTROPIC, NONE, NOTHING, LoadingPrior
+from conjugant.separation.selection import (
+    Problem,
+    QuickFit,
+    Whitened,
+    clustered_directions,
+    noise_floor,
+)
+from conjugant.separation.sources import MixtureSources, TiledSources
+
+
+class Start(NamedTuple):
+    """The core's `SeparationStart`."""
+
+    loadings: Array
+    noise: Array
+    hyper: Array = NOTHING
+    variances: Array = NOTHING
+    means: Array = NOTHING
+
+
+class Chain(NamedTuple):
+    """The core's `SeparationResult`, in standardised units."""
+
+    loadings: Array  # (draws, p, 1 + m)
+    noise: Array  # (draws, p, p)
+    log_likelihood: Array
+    sources: Array  # (n, m)
+    source_variances: Array
+    hyper: Array
+    variances: Array
+
+    def reordered(self, order: Positions, signs: Array, sources: TiledSources) -> Chain:
+        hyper = self.hyper[order]
+        if isinstance(sources, MixtureSources):
+            hyper[:, sources.components : 2 * sources.components] *= signs[:, None]
+        return self._replace(
+            loadings=self.loadings[..., np.r_[0, order + 1]] * np.r_[1, signs],
+            sources=self.sources[:, order] * signs,
+            source_variances=self.source_variances[:, order],
+            hyper=hyper,
+        )
+
+
+def run(problem: Problem, starts: list[Start], schedule: Schedule) -> list[Chain]:
+    (n, p), m = problem.x.shape, problem.loadings.mean.shape[1] - 1
+    running = min(len(starts), _core.get_num_threads())
+    require_memory(
+        n * (3.0 * p + running * (2 * p + 10 * m) + 5 * m * len(starts))
+        + 3.0 * len(starts) * schedule.draws * p * (p + m)
+    )
+    with schedule:
+        results = _core.run_separation(problem, starts, schedule)
+    return [
+        Chain(c.reshape(-1, p, m + 1), noise.reshape(-1, p, p), *rest)
+        for c, noise, *rest in results
+    ]
+
+
+def matched(reference: Array, columns: Array) -> tuple[Positions, Array, Array]:
+    """The order and signs that make the columns most like the reference's, and their cosines."""
+    from scipy.optimize import linear_sum_assignment
+
+    sizes = np.outer(*(np.maximum(np.linalg.norm(a, axis=0), 1e-150) for a in (reference, columns)))
+    cosines = np.nan_to_num(reference.T @ columns / sizes)
+    rows, order = linear_sum_assignment(-abs(cosines))
+    return order, np.where(cosines[rows, order] < 0, -1.0, 1.0), abs(cosines[rows, order])
+
+
+def canonical(mixing: Array) -> tuple[Positions, Array]:
+    """The order by falling energy in the standardised channels, and signs that make each column's
+    largest entry positive."""
+    order = np.argsort(-np.square(mixing).sum(0), kind="stable")
+    return order, np.where(
+        mixing[abs(mixing).argmax(0), np.arange(mixing.shape[1])] < 0, -1.0, 1.0
+    )[order]
+
+
+def _towards_prior(loadings: Array, prior: LoadingPrior) -> Array:
+    loadings, expected = loadings.copy(), prior.mean[:, 1:]
+    if prior.is_informative:
+        order, signs, _ = matched(expected, loadings[:, 1:])
+        columns = loadings[:, 1 + order] * signs
+        loadings[:, 1:] = (
+            columns * np.linalg.norm(expected, axis=0) / np.linalg.norm(columns, axis=0)
+        )
+    known = np.r_[prior.mean_is_known, np.full(expected.shape[1], prior.mixing_is_known)]
+    return np.where(known, prior.mean, loadings)
+
+
+def find_starts(
+    problem: Problem,
+    sources: TiledSources,
+    whitened: Whitened,
+    first: QuickFit | None,
+    chains: int,
+    rng: np.random.Generator,
+) -> list[Start]:
+    """Each chain climbs from its own random rotation, and gets its own level of noise."""
+    p, m = problem.x.shape[1], problem.loadings.mean.shape[1] - 1
+    if p < m:
+        found = [
+            np.c_[np.zeros(p), clustered_directions(whitened.excerpt, sources, m, rng)]
+            for _ in range(chains)
+        ]
+    else:
+        count = chains - (first is not None)
+        fits = whitened.fit(
+            [sources] * 2 * count, [whitened.random_rotation(rng) for _ in range(2 * count)]
+        )
+        best = [
+            max(pair, key=lambda fit: fit.log_likelihood)
+            for pair in zip(fits[::2], fits[1::2], strict=True)
+        ]
+        found = [fit.loadings for fit in ([first] if first else []) + best]
+    starts = []
+    for loadings in found:
+        noise = np.eye(p)
+        if problem.noise.form != NONE:
+            floor = noise_floor(whitened.excerpt, sources, loadings[:, 1:]) * np.exp(
+                0.3 * rng.normal()
+            )
+            noise = problem.noise.typical(
+                np.diag(np.full(p, floor.mean()) if problem.noise.form == ISOTROPIC else floor)
+            )
+        starts.append(Start(_towards_prior(loadings, problem.loadings), noise))
+    return starts
+
+
+def _share_a_mode(first: Chain, second: Chain) -> bool:
+    """Unless both their sources and their mixing matrices are far apart."""
+    cosines = np.sum(first.sources * second.sources, 0) / np.sqrt(
+        np.sum(first.sources**2, 0) * np.sum(second.sources**2, 0)
+    )
+    one, two = first.loadings[..., 1:], second.loadings[..., 1:]
+    return bool(
+        cosines.min() > 0.99
+        or np.all(abs(one.mean(0) - two.mean(0)) <= 3 * np.sqrt(one.var(0) + two.var(0)))
+    )
+
+
+def combine(
+    chains: list[Chain], sources: TiledSources, aligns: bool
+) -> tuple[list[Chain], list[list[int]]]:
+    """The chains in one order and sign, and their numbers grouped by mode, with the best mode first."""
+
+    def like(reference: Chain) -> list[Chain]:
+        return (
+            [c.reordered(*matched(reference.sources, c.sources)[:2], sources) for c in chains]
+            if aligns and len(chains) > 1
+            else chains
+        )
+
+    modes: list[list[int]] = []
+    for number, chain in enumerate(chains):
+        for mode in modes:
+            leader = chains[mode[0]]
+            if _share_a_mode(
+                leader,
+                chain.reordered(*matched(leader.sources, chain.sources)[:2], sources)
+                if aligns
+                else chain,
+            ):
+                mode.append(number)
+                break
+        else:
+            modes.append([number])
+    modes.sort(
+        key=lambda mode: (-len(mode), -np.mean([chains[i].log_likelihood.mean() for i in mode]))
+    )
+    chains = like(chains[modes[0][0]])
+    if aligns:
+        rule = canonical(np.mean([chains[i].loadings[..., 1:].mean(0) for i in modes[0]], axis=0))
+        chains = [chain.reordered(*rule, sources) for chain in chains]
+    return chains, modes
