@@ -27,8 +27,10 @@ class SparsePrior : public SourcePrior {
 
   // A tile is multivariate t. Each call takes a Newton step in (log α, log β).
   double fit(const Packs& z, Index iteration, bool learn) override {
-    if (hyper.size() == 0)
-      hyper = Eigen::Vector2d(1, 0.3 * sums(z).squares / double(tiles_.length));
+    if (hyper.size() == 0) {
+      hyper.setOnes(2);
+      beta() = 0.3 * sums(z).squares / double(tiles_.length);
+    }
     const double a = alpha(), b = beta();
     Wide logs = 0.0, decay = 0.0, shares = 0.0, pull = 0.0, curvature = 0.0;
     tiles_.for_each_pack([&](Index pack) {

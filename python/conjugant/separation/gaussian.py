@@ -82,6 +82,14 @@ class GaussianDraws(NamedTuple):
         )
 
 
+def pseudo_rows(z: Array, expected: Array) -> Array:
+    """A few columns with the cross-products of all the rows [1, s₀, z]."""
+    if np.ptp(expected, axis=0).any():
+        return mo.pseudo_rows(mo.absorb(Rows(expected, z)))
+    root = mo.pseudo_rows(mo.absorb(Rows.of_responses(z)))
+    return np.r_[root[:1], expected[0][:, None] * root[:1], root[1:]]
+
+
 def run(
     z: Array,
     expected: Array,
@@ -93,13 +101,12 @@ def run(
 ) -> GaussianDraws:
     (n, p), m = z.shape, expected.shape[1]
     varies = bool(np.ptp(expected, axis=0).any())
-    root = mo.pseudo_rows(mo.absorb(Rows(expected if varies else expected[:, :0], z)))
-    rows = root if varies else np.r_[root[:1], expected[0][:, None] * root[:1], root[1:]]
-    if n < root.shape[1] + m:
-        raise ValueError(f"X has {n} rows, but this model needs at least {root.shape[1] + m}")
+    rows = pseudo_rows(z, expected)
+    if n < rows.shape[1] + m:
+        raise ValueError(f"X has {n} rows, but this model needs at least {rows.shape[1] + m}")
 
     # Chains start around the principal components, or the regression on the reference signals.
-    cov = root[-p:, 1:] @ root[-p:, 1:].T / n
+    cov = rows[-p:, 1:] @ rows[-p:, 1:].T / n
     variances, axes = np.linalg.eigh(cov)
     floor = np.maximum(0.7 / np.linalg.inv(cov).diagonal(), 1e-9)
     typical = np.zeros((p, m + 1))

@@ -1,0 +1,216 @@
+"""Joint-distribution tests of the separation sweeps.
+
+Parameters are drawn from the prior and data from the model. A chain that starts at those parameters
+leaves their joint distribution with the data as it is, if and only if it targets the posterior.
+"""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from scipy.stats import rankdata
+
+import conjugant as cj
+from checks import Z_LIMIT, normals, spd, z_of_mean
+from conjugant import _core
+from conjugant.results.schedule import Schedule
+from conjugant.separation import beliefs, gaussian, tiled
+from conjugant.separation.beliefs import LoadingPrior, NoisePrior
+from conjugant.separation.selection import Problem
+
+N, SWEEPS = 14, 12
+SPARSE, MIXTURE = cj.SparseSources("mdct", (1, 2), 4), cj.MixtureSources(3)
+
+
+def z_of_change(before, after):
+    """The largest |z| of a change in the distribution of any column, from pairs of rows."""
+    before, after = np.array(before), np.array(after)
+    moves = (before != after).any(0)
+    u = (rankdata(np.r_[before, after][:, moves], axis=0) - 0.5) / (2 * len(before))
+    return max(z_of_mean(np.subtract(*np.split(np.cos(k * np.pi * u), 2)), 0) for k in (1, 2))
+
+
+def draw_noise(rng, prior):
+    p = len(prior.df)
+    if prior.form == beliefs.FULL:
+        return cj.InverseWishart(prior.df[0], prior.scale).sample(rng=rng)
+    if prior.form >= beliefs.KNOWN:
+        return prior.scale * (prior.form == beliefs.KNOWN)
+    variances = prior.scale.diagonal() / rng.chisquare(prior.df)
+    return np.diag(variances) if prior.form == beliefs.DIAGONAL else variances[0] * np.eye(p)
+
+
+def correlated(rng, cov, count):
+    """Normal columns. The covariance may be 0."""
+    root = np.linalg.cholesky(cov) if cov.any() else cov
+    return root @ rng.normal(size=(len(cov), count))
+
+
+def draw_loadings(rng, prior, noise):
+    p, columns = prior.mean.shape
+    if prior.dense.size:
+        spread = correlated(rng, np.linalg.inv(prior.dense), 1).reshape(columns, p).T
+    else:
+        rows = correlated(rng, noise if prior.is_conjugate else np.eye(p), columns)
+        spread = rows @ np.linalg.cholesky(np.linalg.inv(prior.columns)).T
+    is_known = np.r_[prior.mean_is_known, [prior.mixing_is_known] * (columns - 1)]
+    return prior.mean + spread * ~is_known
+
+
+def draw_source_prior(rng, sources, tiles):
+    """One source's hyperparameters, and its tiles' variances and means, under the prior that ships."""
+    if isinstance(sources, cj.SparseSources):
+        shape, rate, sd, least = sources._settings
+        while (alpha := np.exp(sd * rng.normal())) < least:
+            pass
+        beta = rng.gamma(shape) / rate
+        return [alpha, beta], beta / rng.gamma(alpha, size=tiles), np.zeros(tiles)
+    count, concentration, mean_variance, shape, scale = sources._settings
+    weights = rng.dirichlet([concentration] * count)
+    means, variances = rng.normal(0, mean_variance**0.5, count), scale / rng.gamma([shape] * count)
+    labels = rng.choice(count, tiles, p=weights)
+    return np.r_[weights, means, variances], variances[labels], means[labels]
+
+
+def quantities(x, loadings, noise, hyper, variances):
+    """The parameters, and functions that tie them to each other and to the data."""
+    mixing, centred = loadings[:, 1:], x - loadings[:, 0]
+    energies = np.square(mixing).sum(0)
+    unmixed = np.square(centred @ np.linalg.pinv(mixing).T)
+    return np.r_[
+        loadings.ravel(),
+        noise[0],
+        noise[-1, -1],
+        hyper.ravel(),
+        variances[:, [0, -1]].ravel(),
+        energies,
+        energies * np.median(variances, axis=1),
+        np.log(unmixed).mean(0) - np.log(variances).mean(1),
+        np.median(centred[:, 0] ** 2) / (noise[0, 0] + mixing[0] ** 2 @ np.median(variances, 1)),
+    ]
+
+
+def tiled_change(sources, loadings, noise, mistake=lambda problem: problem, replicates=1200):
+    rng, (frame, slots), m = np.random.default_rng(0), sources._layout(N), len(loadings.columns) - 1
+    tile_of = np.nonzero(slots >= 0)[0][np.argsort(slots[slots >= 0])]
+    before, after = [], []
+    while len(before) < replicates:
+        psi = draw_noise(rng, noise)
+        c = draw_loadings(rng, loadings, psi)
+        hyper, variances, means = map(
+            np.array,
+            zip(*(draw_source_prior(rng, sources, len(slots)) for _ in range(m)), strict=True),
+        )
+        coefficients = rng.normal(means[:, tile_of], np.sqrt(variances[:, tile_of])).T
+        x = c[:, 0] + _core.cosine_transform(coefficients, frame, True) @ c[:, 1:].T
+        x += correlated(rng, psi, N).T
+        # Rounding hides the weaker signals in some. Selecting by the data alone keeps the identity.
+        if np.linalg.cond(np.c_[np.ones(N), x]) > 1e7:
+            continue
+        problem = Problem.of(x, sources, loadings, noise)._replace(aligns=False, finds_spread=False)
+        start = tiled.Start(c, psi if psi.any() else np.eye(len(psi)), hyper, variances, means)
+        [end] = tiled.run(mistake(problem), [start], Schedule(1, 1, 0, SWEEPS, False, rng))
+        before.append(quantities(x, c, psi, hyper, variances))
+        after.append(quantities(x, end.loadings[0], end.noise[0], end.hyper, end.variances))
+    return z_of_change(np.float32(before), np.float32(after))
+
+
+def firm(form, p):
+    return NoisePrior(form, np.full(p, p + 3.0), spd(p) if form >= beliefs.FULL else np.eye(p))
+
+
+def informative(p, m, **changes):
+    return LoadingPrior(normals(p, m + 1), spd(m + 1) + np.eye(m + 1))._replace(**changes)
+
+
+weak, weak_noise = LoadingPrior.weak, NoisePrior.weak
+DENSE = spd(9, 4) + np.eye(9)
+TILED = {
+    "defaults": (SPARSE, weak(4, 2), weak_noise(beliefs.DIAGONAL, 4)),
+    "defaults, square": (SPARSE, weak(2, 2), weak_noise(beliefs.DIAGONAL, 2)),
+    "defaults, few sensors": (SPARSE, weak(2, 3), weak_noise(beliefs.DIAGONAL, 2)),
+    "defaults, no noise": (SPARSE, weak(2, 2), weak_noise(beliefs.NONE, 2)),
+    "mixture": (MIXTURE, weak(3, 2), weak_noise(beliefs.DIAGONAL, 3)),
+    "mixture, no noise": (MIXTURE, weak(2, 2), weak_noise(beliefs.NONE, 2)),
+    "mixture, few sensors": (MIXTURE, weak(2, 3), firm(beliefs.ISOTROPIC, 2)),
+    "ragged tiles": (cj.SparseSources("dct", 4), weak(3, 3), firm(beliefs.DIAGONAL, 3)),
+    "conjugate": (SPARSE, informative(3, 2, is_conjugate=True), firm(beliefs.FULL, 3)),
+    "dense": (MIXTURE, informative(3, 2, dense=DENSE), firm(beliefs.FULL, 3)),
+    "known noise": (SPARSE, informative(3, 2), firm(beliefs.KNOWN, 3)),
+    "known mixing": (
+        cj.SparseSources("time", 1),
+        weak(3, 2)._replace(mean=normals(3, 3), mixing_is_known=True),
+        firm(beliefs.ISOTROPIC, 3),
+    ),
+}
+
+
+def lost_jacobian(problem):
+    """A step on log β, or on the log of a component's variance, without its Jacobian."""
+    settings = problem.settings.copy()
+    settings[0 if len(settings) == 4 else 3] += 1
+    return problem._replace(settings=settings)
+
+
+@pytest.mark.parametrize("model", TILED.values(), ids=TILED)
+def test_tiled_sweeps_keep_the_joint_distribution_and_a_planted_error_does_not(model):
+    assert tiled_change(*model) < Z_LIMIT
+    assert tiled_change(*model, lost_jacobian, 300) > Z_LIMIT
+
+
+def gaussian_change(loadings, noise, source_cov, has_references, slip=0, replicates=1500):
+    rng, m = np.random.default_rng(1), len(source_cov.df)
+    expected = normals(N, m) * has_references
+    before, after = [], []
+
+    def quantities(x, c, psi, r):
+        residual = x - c[:, 0] - expected @ c[:, 1:].T
+        total = c[:, 1:] @ r @ c[:, 1:].T + psi
+        fit = np.sum(residual.T * np.linalg.solve(total, residual.T))
+        return np.r_[c.ravel(), psi.ravel(), r.ravel(), total.ravel(), fit]
+
+    for _ in range(replicates):
+        psi, r = draw_noise(rng, noise), draw_noise(rng, source_cov)
+        c = draw_loadings(rng, loadings, psi)
+        x = c[:, 0] + (expected + correlated(rng, r, N).T) @ c[:, 1:].T + correlated(rng, psi, N).T
+        problem = SimpleNamespace(
+            count=N + slip,
+            rows=gaussian.pseudo_rows(x, expected),
+            loadings=loadings,
+            noise=noise,
+            source_cov=source_cov,
+            start_loadings=[c],
+            start_noise=psi,
+            start_source_cov=r,
+        )
+        schedule = Schedule(1, 1, 0, SWEEPS, False, rng)
+        *end, _ = _core.run_gaussian(problem, gaussian.GIBBS, schedule)
+        before.append(quantities(x, c, psi, r))
+        after.append(quantities(x, *(values[0, 0] for values in end)))
+    return z_of_change(np.float32(before), np.float32(after))
+
+
+WHITE = NoisePrior(beliefs.KNOWN, np.zeros(2), np.eye(2))
+GAUSSIAN = {
+    "factors": (weak(4, 2), firm(beliefs.DIAGONAL, 4), WHITE, False),
+    "isotropic": (weak(3, 2), firm(beliefs.ISOTROPIC, 3), firm(beliefs.FULL, 2), False),
+    "conjugate": (
+        informative(3, 2, is_conjugate=True),
+        firm(beliefs.FULL, 3),
+        firm(beliefs.FULL, 2),
+        True,
+    ),
+    "generalized conjugate": (
+        informative(3, 2, dense=DENSE),
+        firm(beliefs.FULL, 3),
+        firm(beliefs.FULL, 2),
+        True,
+    ),
+    "known mean": (weak(3, 2)._replace(mean_is_known=True), firm(beliefs.DIAGONAL, 3), WHITE, True),
+}
+
+
+@pytest.mark.parametrize("model", GAUSSIAN.values(), ids=GAUSSIAN)
+def test_rowes_sweep_keeps_the_joint_distribution_and_a_miscount_does_not(model):
+    assert gaussian_change(*model) < Z_LIMIT
+    assert gaussian_change(*model, slip=3) > Z_LIMIT
