@@ -93,6 +93,13 @@ def test_python_threads_may_share_an_object():
 # Each would take many minutes, and needs little memory.
 LONG_CALLS = {
     "logpdf": "cj.Wishart(300, I := np.eye(200)).logpdf(np.broadcast_to(I, (10**7, 200, 200)))",
+    "gibbs": "cj.NormalModel(mean=cj.Normal(0, sd=1)).sample([1, 2, 4], thin=10**8)",
+    "matrix gibbs": "cj.MatrixNormalModel().sample(np.random.rand(9, 3, 2), thin=10**8)",
+    "sparse sources": "cj.SourceSeparation(2).sample(np.random.rand(9999, 3), thin=10**8)",
+    "gaussian sources": (
+        "cj.SourceSeparation(1, sources=cj.GaussianSources())"
+        ".sample(np.random.rand(99, 3), thin=10**8)"
+    ),
 }
 
 

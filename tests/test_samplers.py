@@ -51,7 +51,7 @@ MISSING = {
         "known coef, markov",
     ]
 }
-MISSING["matrix"] = {"prior": JOINT, "row_cov": spd(N)}
+MISSING["matrix"] = {"prior": JOINT, "row_cov": spd(N) + 0.2 * np.eye(N)}
 HOLES = np.zeros((N, P), dtype=bool)
 HOLES[[1, 2, 2, 2, 4, 7, 7], [0, 0, 1, 2, 0, 0, 2]] = True
 

@@ -41,7 +41,7 @@ class Chain {
         pulls_(group.matrix(p_, m_ + 1)),
         vector_(group.matrix(p_ * (m_ + 1))),
         normals_(group.zeros(std::max(p_ * (m_ + 1), m_ * width_))),
-        bartlett_(group.matrix(m_, m_)),
+        bartlett_(group.matrix(m_, m_)), shear_bends_(group.matrix(m_ + 1, m_ + 1)), evidence_(group.matrix((p_ + 1) * m_, m_ + given_)),
         posterior_(group.arena, group.matrix(m_, m_)),
         system_(group.arena, group.matrix(block_, block_)) {
     for (Index r = 0; r < given_; ++r) {
@@ -68,7 +68,9 @@ class Chain {
   }
 
   void sweep(bool) {
+    if (stream_ && by_sensor_ && problem_.noise.form == Form::diagonal) renew_sensors();
     update_sources();
+    for (Index k = 0; stream_ && free_ > 0 && k < m_; ++k) shear(k);
     if (free_ > 0) update_loadings();
     if (problem_.noise.form != Form::known) update_noise();
     if (problem_.source_cov.form == Form::known) return;
@@ -113,6 +115,83 @@ class Chain {
     });
   }
 
+  // to ← from + what sensor i says of the sources: their precision, then its product with their mean.
+  void add_evidence(Index i, const Matrix<T>& from, const Matrix<T>& to) const {
+    for (Index k = 0; k < m_; ++k) {
+      const T weight = loadings_(i, k + 1) * noise_.precision(i, i), offset = weight * loadings_(i, 0);
+      for (Index l = 0; l < m_; ++l) to(k, l) = from(k, l) + weight * loadings_(i, l + 1);
+      for (Index r = 0; r < given_; ++r)
+        to(k, m_ + r) = from(k, m_ + r) + weight * x_(i, r) - offset * z_(0, r);
+    }
+  }
+
+  // Renews each sensor in turn with the sources integrated out. The evidence of the sensors before
+  // and after it is summed apart, since subtracting its own would cancel.
+  void renew_sensors() {
+    const auto part = [&](Index i) { return evidence_.block(i * m_, 0, m_, m_ + given_); };
+    const Matrix<T> earlier = part(p_);
+    fill(part(p_ - 1), 0.0);
+    for (Index i = p_ - 1; i > 0; --i) add_evidence(i, part(i), part(i - 1));
+    copy(source_cov_.precision, earlier.block(0, 0, m_, m_));
+    multiply(source_cov_.precision, expected_.block(0, 0, m_, given_), earlier.block(0, m_, m_, given_));
+    for (Index i = 0; i < p_; ++i) {
+      for_each_entry(earlier, [&](Index k, Index c) CONJUGANT_LAMBDA {
+        (c < m_ ? posterior_.lower(k, c) : z_(k + 1, c - m_)) = earlier(k, c) + part(i)(k, c);
+      });
+      posterior_.factor();
+      solve_lower(posterior_.triangle(), z_.block(1, 0, m_, given_));
+      renew_sensor(i);
+      add_evidence(i, earlier, earlier);
+    }
+  }
+
+  // Given the other sensors, the sources are L⁻ᵀ (z + a standard normal). So sensor i is a regression
+  // on z, with the coefficients b = L⁻¹ Λᵢ and the variance σ² = ψᵢ + |b|². That regression's vague
+  // posterior is the proposal, and only the priors enter the ratio.
+  void renew_sensor(Index i) {
+    const Matrix<T> row = pulls_.block(0, 0, 1, m_ + 1), b = row.block(0, 1, 1, m_);
+    T* const residual = &residuals_(0, 0);
+    const auto log_prior = [&](const T* c, const T& psi) {
+      T total = 0.0;
+      for_each_entry(zz_, [&](Index j, Index l) CONJUGANT_LAMBDA {
+        if (prior_.columns(j, l) != 0)
+          total += (c[j] - prior_.mean(i, j)) * prior_.columns(j, l) * (c[l] - prior_.mean(i, l));
+      });
+      return -0.5 * (total + problem_.noise.scale(i, i) / psi);
+    };
+    copy(loadings_.block(i, 0, 1, m_ + 1), row);
+    solve_lower(posterior_.triangle(), Matrix<T>{b.data, m_, 1, 1, 1});
+    const T psi = 1.0 / noise_.precision(i, i), variance = psi + dot(b.data, b.data, m_);
+    for (Index r = 0; r < given_; ++r) {
+      residual[r] = x_(i, r);
+      for (Index j = 0; j <= m_; ++j) residual[r] -= row[j] * z_(j, r);
+    }
+    for (Index a = 0; a < free_; ++a) {
+      vector_[a] = dot(residual, &z_(first_ + a, 0), given_);
+      for (Index c = 0; c <= a; ++c)
+        system_.lower(a, c) = dot(&z_(first_ + a, 0), &z_(first_ + c, 0), given_);
+    }
+    T squares = dot(residual, residual, given_);
+    if (free_ > 0) {
+      system_.factor();
+      solve_lower(system_.triangle(), vector_.block(0, 0, free_, 1));
+      squares -= dot(vector_.data, vector_.data, free_);
+    }
+    const T new_variance = 0.5 * squares / stream_->gamma(0.5 * (problem_.count - double(free_))).value();
+    const T sd = sqrt(new_variance);
+    stream_->fill_normal(normals_.data, free_ + free_ % 2);
+    for (Index a = 0; a < free_; ++a) vector_[a] += sd * normals_[a];
+    system_.solve_transposed(vector_.data);
+    for (Index a = 0; a < free_; ++a) row[first_ + a] += vector_[a];
+    const T new_psi = new_variance - dot(b.data, b.data, m_);
+    multiply_lower(posterior_.triangle(), Matrix<T>{b.data, m_, 1, 1, 1});
+    const T log_ratio = log_prior(row.data, new_psi) - log_prior(&loadings_(i, 0), psi) -
+                        (0.5 * problem_.noise.df[i] + 1) * log<T>(new_psi / psi);
+    const auto accepted = log<T>(stream_->uniform() * variance / new_variance) < log_ratio;
+    for (Index j = first_; j < first_ + free_; ++j) loadings_(i, j) = select(accepted, row[j], loadings_(i, j));
+    noise_.precision(i, i) = select(accepted, 1.0 / new_psi, noise_.precision(i, i));
+  }
+
   // S = its conditional mean + E L⁻¹, with L L' its precision. Of the n × m standard normal E, the
   // part within the span of the data is again normal, and the rest has a Wishart scatter.
   void update_sources() {
@@ -147,6 +226,67 @@ class Chain {
     if (prior_.dense.size()) return prior_.dense(j * p_ + i, other_j * p_ + other_i);
     return prior_.columns(j, other_j) *
            (prior_.is_conjugate ? noise_.precision(i, other_i) : T(double(i == other_i)));
+  }
+
+  // With little noise, S and C pin each other down. These moves keep their product: source k gains
+  // multiples of the constant and the other sources, and is then rescaled.
+  void shear(Index k) {
+    // For each regressor j, the log prior is quadratic in the multiple c of it that source k gains:
+    // the sources' part has the slope `own`, and that of C the slope `column` in -c Λₖ.
+    T *const own = vector_.data, *const column = pulls_.data, *const pull = &residuals_(0, 0);
+    const Matrix<T> bends = shear_bends_;
+    for (Index r = 0; r < width_; ++r) {
+      pull[r] = 0.0;
+      for (Index b = 0; b < m_; ++b)
+        pull[r] += source_cov_.precision(k, b) * (expected_(b, r) - z_(b + 1, r));
+    }
+    for (Index j = 0; j <= m_; ++j) {
+      own[j] = dot(pull, &z_(j, 0), width_), column[j] = 0.0;
+      for (Index l = 0; l <= m_; ++l) {
+        T bend = 0.0;
+        for (Index i = 0; i < p_; ++i) {
+          for (Index h = by_sensor_ ? i : 0; h < (by_sensor_ ? i + 1 : p_); ++h) {
+            const T weight = loadings_(i, k + 1) * prior_precision(j, i, l, h);
+            bend += weight * loadings_(h, k + 1);
+            column[j] += weight * (prior_.mean(h, l) - loadings_(h, l));
+          }
+        }
+        bends(j, l) = bend;
+      }
+    }
+    const Index count = free_ - !prior_.mixing_is_known;
+    const auto regressor = [&](Index a) { return first_ + a + (first_ + a > k); };
+    const CholeskyFactor<T> system = posterior_.of_size(count);
+    T* const multiples = bartlett_.data;
+    for (Index a = 0; a < count; ++a) {
+      const Index j = regressor(a);
+      multiples[a] = own[j] - column[j];
+      for (Index b = 0; b <= a; ++b)
+        system.lower(a, b) = bends(j, regressor(b)) + source_cov_.precision(k, k) *
+                                 dot(&z_(j, 0), &z_(regressor(b), 0), width_);
+    }
+    stream_->fill_normal(normals_.data, count + 1);
+    if (count > 0) normal_conditional(system, multiples, normals_.data);
+    for (Index a = 0; a < count; ++a) {
+      const Index j = regressor(a);
+      for (Index i = 0; i < p_; ++i) loadings_(i, j) -= multiples[a] * loadings_(i, k + 1);
+      for (Index r = 0; r < width_; ++r) {
+        z_(k + 1, r) += multiples[a] * z_(j, r);
+        pull[r] -= source_cov_.precision(k, k) * multiples[a] * z_(j, r);
+      }
+      column[k + 1] += multiples[a] * bends(k + 1, j);
+    }
+    if (prior_.mixing_is_known) return;
+
+    // A Metropolis step on the logarithm of the scale, whose Jacobian has the power n - p.
+    T* const s = &z_(k + 1, 0);
+    const T t = 2.4 / std::sqrt(2 * problem_.count) * normals_[count], c = exp(t);
+    const T up = c - 1.0, down = 1.0 / c - 1.0, squares = source_cov_.precision(k, k) * dot(s, s, width_);
+    const T log_ratio = (problem_.count - double(p_)) * t + up * (dot(pull, s, width_) - 0.5 * up * squares) +
+                        down * (column[k + 1] - 0.5 * down * bends(k + 1, k + 1));
+    const T factor = select(log(stream_->uniform()) < log_ratio, c, 1.0), inverse = 1.0 / factor;
+    for (Index r = 0; r < width_; ++r) s[r] *= factor;
+    for (Index i = 0; i < p_; ++i) loadings_(i, k + 1) *= inverse;
   }
 
   // The regression of X on (1, S), for the change in the unknown columns.
@@ -210,7 +350,7 @@ class Chain {
   const Index block_;
   CovarianceState<T> noise_, source_cov_;
   const Matrix<T> loadings_, z_, x_, expected_;  // C, and the pseudo-rows of (1, S), X and S₀
-  const Matrix<T> residuals_, weighted_, zz_, pulls_, vector_, normals_, bartlett_;
+  const Matrix<T> residuals_, weighted_, zz_, pulls_, vector_, normals_, bartlett_, shear_bends_, evidence_;
   const CholeskyFactor<T> posterior_, system_;
   Matrix<T> last_;
   MaybeStream<T> stream_;

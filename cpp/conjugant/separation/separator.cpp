@@ -6,7 +6,7 @@ namespace conjugant {
 namespace {
 
 // How many draws of a chain enter the sources' mean, and their variance, which needs a transform.
-constexpr Index draws_for_mean = 250, draws_for_spread = 100;
+constexpr Index draws_for_mean = 160, draws_for_spread = 80;
 
 bool is_among(Index draw, Index draws, Index chosen) {
   return draw * chosen / draws != (draw + 1) * chosen / draws;

@@ -88,22 +88,25 @@ class SparsePrior : public SourcePrior {
     return total;
   }
 
-  // A variance far below the noise would creep under Gibbs steps, so each is offered a draw from
-  // the prior, with the source integrated out. Returns the log-likelihood ratio of then scaling all
+  // A variance far below the noise would creep under Gibbs steps, so each takes a wide step on its
+  // logarithm, with the source integrated out. Returns the log-likelihood ratio of then scaling all
   // by c.
   double renew_hidden(const Packs& z, const Packs& tau, ChainStreams& streams, double c) {
+    const double a = alpha(), b = beta();
+    const double width = std::min(12.0, 6 * std::sqrt(1 / a + 1 / (a * a)));  // about 6 sd of log v
     Wide total = 0.0;
-    streams.begin_pass(2);
+    streams.begin_pass(1);
     tiles_.for_each_pack([&](Index pack) {
       const Wide squares = squares_of(z, pack), &used = tiles_.used[pack];
       const auto log_ratio = [&](const Wide& to, const Wide& from) CONJUGANT_LAMBDA {
-        const Wide inverse = 1.0 / (to + tau[pack]), old = from + tau[pack];
-        return 0.5 * (used * log<Wide>(old * inverse) + squares * inverse * (to - from) / old);
+        const Wide old = from + tau[pack], inverse = 1.0 / ((to + tau[pack]) * old);
+        return 0.5 * (used * log<Wide>(old * old * inverse) + squares * inverse * (to - from));
       };
-      Stream<Wide> stream = streams.of_pack(pack);
-      const Wide proposal = beta() / stream.gamma(alpha()).value();
-      variance[pack] = select(log_of_normal(stream.uniform()) < log_ratio(proposal, variance[pack]),
-                              proposal, variance[pack]);
+      Wide u[2];
+      streams.of_pack(pack).fill_uniform(u, 2);
+      const Wide v = variance[pack], step = width * (u[0] - 0.5), factor = exp(step);
+      const Wide proposal = factor * v, prior_ratio = b * (factor - 1.0) / proposal - a * step;
+      variance[pack] = select(log_of_normal(u[1]) < log_ratio(proposal, v) + prior_ratio, proposal, v);
       total += log_ratio(c * variance[pack], variance[pack]);
     });
     return sum_lanes(total);

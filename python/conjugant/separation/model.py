@@ -26,7 +26,6 @@ from conjugant.separation.selection import Problem, QuickFit, Whitened, count_so
 from conjugant.separation.sources import GaussianSources, SparseSources, TiledSources
 
 MOST_SOURCES = 64
-NOISE_EVIDENCE = 3.0  # the z-score above which a square mixture is taken to have sensor noise
 QUICK_SWEEPS = 25  # of warm-up, and again of draws, in `find_map`
 
 
@@ -261,7 +260,7 @@ class Job:
             self.notes.append(f"Chose the prior {self.sources!r}.")
         elif tests_noise:
             first = whitened.fit([self.sources], [np.eye(m)])[0]
-        if tests_noise and first is not None and first.noise_z < NOISE_EVIDENCE:
+        if tests_noise and first is not None and not whitened.shows_noise(first):
             self.noise = NoisePrior.weak(NONE, p)
             self.notes.append(
                 'The data show no sensor noise, so the model has none; noise="diagonal" keeps it.'

@@ -11,7 +11,9 @@ from conjugant._arguments import as_positions
 from conjugant._storage import Stored
 from conjugant._typing import Array, ArrayLike, Selection
 from conjugant.models import moments as mo
+from conjugant.results.diagnostics import warn
 from conjugant.results.draws import Draws
+from conjugant.results.summary import Summary
 from conjugant.results.result import Estimate
 from conjugant.results.schedule import Schedule
 from conjugant.separation import tiled
@@ -203,6 +205,21 @@ class SeparationDraws(Separated, Draws):
     @property
     def modes(self) -> list[list[int]]:
         return [list(mode) for mode in self._modes]
+
+    def summary(self, prob: float = 0.95) -> Summary:
+        """As `Draws.summary`, of the chains in the first mode."""
+        values = {name: draws[self._modes[0]] for name, draws in self.items()}
+        return Draws.summary(self._from_state(self._state() | {"values": values}), prob)
+
+    def _warn(self) -> None:
+        if len(self.problems) == 1 and self.problems[0].startswith("noise_cov"):
+            warn(
+                f"The chains agree on the mixing matrix, but not yet on {self.problems[0]}. With few"
+                " sensors to spare, the noise is hard to tell from the sources' quietest parts. Run"
+                " longer (draws=, thin=) if you need its intervals."
+            )
+        else:
+            super()._warn()
 
     def _state(self) -> dict[str, Any]:
         return super()._state() | {

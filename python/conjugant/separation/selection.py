@@ -14,10 +14,13 @@ from conjugant.separation.sources import MixtureSources, SparseSources, TiledSou
 
 EXCERPT, PIECES = 16384, 8  # a long recording is represented by so many rows, in so many pieces
 ITERATIONS = 60
+FLAT_KURTOSIS = -0.4
+NOISE_EVIDENCE = 3.0  # the z-score above which a square mixture is taken to have sensor noise
 CANDIDATES: list[TiledSources] = [
     *(SparseSources("time", tile) for tile in (1, 8, 64)),
     *(SparseSources("dct", tile) for tile in (1, 4, 32)),
-    *(SparseSources("mdct", tile, frame) for frame in (16, 64, 256) for tile in (1, 2)),
+    *(SparseSources("mdct", 2, frame) for frame in (16, 64, 128, 256, 1024)),
+    *(SparseSources("mdct", 1, frame) for frame in (64, 256)),
     MixtureSources(),
 ]
 
@@ -123,11 +126,48 @@ class Whitened:
             if candidates
             else self.fit(CANDIDATES[:1], [np.eye(m)])
         )
-        least = min(fit.interference for fit in fits)
-        return max(
-            (fit for fit in fits if fit.interference <= 2 * least),
-            key=lambda fit: fit.log_likelihood,
-        )
+        # Among the nearly most likely, it passes over any that would separate 6 dB worse than another.
+        fits.sort(key=lambda fit: -fit.log_likelihood)
+        height = fits[0].log_likelihood
+        likely = [fit for fit in fits if fit.log_likelihood >= height - 0.05 * abs(height)]
+        least = min(fit.interference for fit in likely)
+        best = next((fit for fit in likely if fit.interference <= 4 * least), fits[0])
+        # Smooth waves are far more likely in a cosine basis, but their flatness separates them better.
+        for fit in fits:
+            if isinstance(fit.sources, MixtureSources) and self._is_mostly_flat(fit):
+                return fit
+        return best
+
+    def _is_mostly_flat(self, fit: QuickFit) -> bool:
+        squares = np.square((self.excerpt - self.centre) @ np.linalg.pinv(fit.loadings[:, 1:]).T)
+        kurtosis = np.square(squares).mean(0) / squares.mean(0) ** 2 - 3
+        return bool(np.mean(kurtosis < FLAT_KURTOSIS) > 0.5)
+
+    def shows_noise(self, fit: QuickFit) -> bool:
+        """Whether a square mixture has sensor noise, as opposed to a floor of the sources' own.
+
+        Where all sources are quiet, sensor noise is correlated between the unmixed sources, and their
+        own floor is correlated between the sensors.
+        """
+        if fit.noise_z > NOISE_EVIDENCE:
+            return True
+        if not isinstance(fit.sources, SparseSources) or len(fit.gains) == 1:
+            return isinstance(fit.sources, SparseSources)
+        floor, count = _quiet_covariance(self.excerpt, fit.sources)
+        correlations = np.tril(floor / np.sqrt(floor.diagonal() * floor.diagonal()[:, None]), -1)
+        has_floor = fit.gains.min() > 0.02 * len(self.white) and floor.diagonal().max() < 0.8
+        return bool(has_floor and abs(correlations).max() < 0.2 + 2 / np.sqrt(count))
+
+
+def _quiet_covariance(z: Array, sources: TiledSources) -> tuple[Array, int]:
+    """That of the coefficients in the quietest third of all runs of 16, and their number."""
+    frame, slots = sources._layout(len(z))
+    coefficients = _core.cosine_transform(z - z.mean(0), frame, False)[slots[slots >= 0]]
+    length = min(16, len(z))
+    runs = coefficients[: len(z) // length * length].reshape(-1, length, z.shape[1])
+    order = np.argsort(np.einsum("rti,rti->r", runs, runs))
+    quiet = runs[order[: max(len(runs) // 3, -(-2 * z.shape[1] // length))]].reshape(-1, z.shape[1])
+    return quiet.T @ quiet / len(quiet) + 1e-30 * np.eye(z.shape[1]), len(quiet)
 
 
 def count_sources(z: Array) -> dict[int, float]:
@@ -177,16 +217,10 @@ def clustered_directions(
 
 def noise_floor(z: Array, sources: TiledSources, mixing: Array) -> Array:
     """A first guess at each channel's noise variance."""
-    frame, slots = sources._layout(len(z))
-    tiles = _core.cosine_transform(z, frame, False)[
-        slots[(slots >= 0).all(1)] if len(slots) > 1 else slots
-    ]
     p, m = mixing.shape
     if p > m:  # what no combination of the sources explains
         outside = np.eye(p) - mixing @ np.linalg.pinv(mixing)
         guess = np.square(z @ outside).mean(0) / np.maximum(outside.diagonal(), 0.05)
     else:  # the weakest direction of the quieter tiles
-        energy = np.square(tiles).sum((1, 2))
-        quiet = tiles[energy <= np.median(energy)].reshape(-1, p)
-        guess = np.full(p, 0.7 * np.linalg.eigvalsh(quiet.T @ quiet / len(quiet))[0])
+        guess = np.full(p, 0.7 * np.linalg.eigvalsh(_quiet_covariance(z, sources)[0])[0])
     return np.asarray(np.maximum(guess, 1e-9))

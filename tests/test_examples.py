@@ -1,0 +1,81 @@
+"""The examples, the docstrings and the manual's code all run."""
+
+import doctest
+import pkgutil
+import re
+import subprocess
+import sys
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy.io import wavfile
+
+import conjugant as cj
+from signals import record, si_sdr, voices
+
+ROOT = Path(__file__).parents[1]
+
+
+def run(name, folder, *arguments):
+    command = [sys.executable, ROOT / "examples" / f"{name}.py", *arguments]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=900)
+
+
+def test_the_cocktail_party_is_separated(tmp_path):
+    done = run("cocktail_party", tmp_path)
+    assert (done.returncode, done.stderr) == (0, "")
+    for name in ("cards", "novel", "numbers"):
+        before, after = re.search(rf"^{name} +(\S+) +(\S+)$", done.stdout, re.M).groups()
+        assert float(after) > float(before) + 12
+        written = wavfile.read(tmp_path / f"cocktail_{name}.wav")[1]
+        assert abs(np.corrcoef(written, wavfile.read(ROOT / f"examples/voices/{name}.wav")[1])[0, 1]) > 0.98
+    assert (tmp_path / "cocktail_party.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_users_own_recording_is_separated(tmp_path):
+    sources = voices(4000)[:, :2]
+    wavfile.write(tmp_path / "$two_^.wav", 8000, (1000 * record(sources, 4, 30)).astype("i2"))
+    assert run("cocktail_party", tmp_path, "$two_^.wav", "2").returncode == 0
+    found = [wavfile.read(tmp_path / f"cocktail_source_{k}.wav")[1] for k in (1, 2)]
+    assert si_sdr(sources, np.column_stack(found)) > 25
+    assert "one channel" in run("cocktail_party", tmp_path, "cocktail_source_1.wav").stderr
+
+
+SAYS = {
+    "cavendish": "5.08 to 5.89",
+    "correlated_sources": "correlation 0.69",
+    "fitness_regression": "sit-ups: log Bayes factor  4.40",
+    "forecast": "2009 Q3",
+    "insulin_assay": "Simulated data",
+    "rolling_covariance": "1984   1.05 to 1.47",
+}
+
+
+@pytest.mark.parametrize(("name", "text"), SAYS.items(), ids=SAYS)
+def test_example(name, text, tmp_path):
+    done = run(name, tmp_path)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert text in done.stdout
+
+
+def test_docstrings():
+    names = [m.name for m in pkgutil.walk_packages(cj.__path__, "conjugant.") if "._" not in m.name]
+    results = [doctest.testmod(import_module(name)) for name in names]
+    assert sum(result.attempted for result in results) > 10
+    assert sum(result.failed for result in results) == 0
+
+
+PAGES = {
+    path.name: blocks
+    for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    if (blocks := re.findall(r"```python\n(.*?)```", path.read_text("utf-8"), re.S))
+}
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_the_manuals_code_runs_without_warnings(page, tmp_path):
+    (tmp_path / "page.py").write_text("\n".join(PAGES[page]), "utf-8")
+    done = subprocess.run([sys.executable, "page.py"], cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
