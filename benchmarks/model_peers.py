@@ -52,7 +52,7 @@ def joint_draws(
     root = np.empty((p, p, count))  # B⁻¹ scale'
     for i in range(p):
         value = scale[:, i, None] - np.einsum("jn,jcn->cn", b[i, :i], root[:i])
-        root[i] = value / np.sqrt(rng.chisquare(df - p + 1 + i, count))
+        root[i] = value / np.sqrt(rng.chisquare(df - i, count))
     root = np.ascontiguousarray(root.transpose(2, 0, 1))
     z = (rng.standard_normal((count * p, k)) @ rows.T).reshape(count, p, k)
     return loc + z.mT @ root, np.ascontiguousarray(root.mT) @ root

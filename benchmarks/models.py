@@ -130,7 +130,9 @@ def time_gibbs(table: Table, n: int, k: int, p: int, draws: int) -> None:
     for name in ("coef", "cov"):
         np.testing.assert_allclose(*(result[name].std((0, 1)) for result in results), rtol=0.15)
     sizes = [np.mean([ess.mean() for ess in result.ess().values()]) for result in results]
-    times = {key: t / size for (key, t), size in zip(nanoseconds(calls, 1).items(), sizes, strict=True)}
+    times = {
+        key: t / size for (key, t), size in zip(nanoseconds(calls, 1).items(), sizes, strict=True)
+    }
     table.add(f"an effective Gibbs draw, n = {n}, k = {k}, p = {p}, 4 × {draws:,}", times)
 
 

@@ -94,7 +94,9 @@ def draw(title: str, rate: int, heard: Array, sources: Array, sd: Array, names: 
         close.plot(time[near], signal[near], color=colour, linewidth=0.7)
         if k:
             middle, band = signal[near], 2 * sd[near, k - 1]
-            close.fill_between(time[near], middle - band, middle + band, color=colour, alpha=0.3, lw=0)
+            close.fill_between(
+                time[near], middle - band, middle + band, color=colour, alpha=0.3, lw=0
+            )
     axes[0, 0].set_title(title, parse_math=False)
     axes[0, 1].set_title("Marked moment, ±2 sd")
     figure.supxlabel("seconds", fontsize="medium")
@@ -108,7 +110,9 @@ def separate(path: Path | None, n_sources: int | None) -> None:
     else:
         (rate, recording), voices, title = wavfile.read(path), {}, path.name
         if recording.ndim == 1:
-            raise ValueError("it has one channel, and separation needs a channel for each microphone")
+            raise ValueError(
+                "it has one channel, and separation needs a channel for each microphone"
+            )
     print(f"{title}: {recording.shape[1]} microphones, {len(recording) / rate:.1f} s\n")
 
     fit = cj.SourceSeparation(n_sources).sample(recording, rng=0)
@@ -125,7 +129,9 @@ def separate(path: Path | None, n_sources: int | None) -> None:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description="Separates the voices in a multichannel recording.")
+    parser = argparse.ArgumentParser(
+        description="Separates the voices in a multichannel recording."
+    )
     parser.add_argument("wav", nargs="?", type=Path, help="by default, a simulated party")
     parser.add_argument("n_sources", nargs="?", type=int, help="by default, chosen from the data")
     arguments = parser.parse_args()

@@ -18,7 +18,10 @@ fit = cj.SourceSeparation(sources=cj.GaussianSources(), prior=prior).sample(X, t
 blind = cj.SourceSeparation(2).find_map(X)  # assumes independent sources, as ICA does
 
 print("Simulated sources with a correlation of 0.7")
-for name, found in [("with the calibration", fit.sources), ("assuming independence", blind.sources)]:
+for name, found in [
+    ("with the calibration", fit.sources),
+    ("assuming independence", blind.sources),
+]:
     correlations = abs(np.corrcoef(sources.T, found.T))
     print(f"{name:>22}: match with the truth {correlations[:2, 2:].max(1).round(3)},", end=" ")
     print(f"correlation {correlations[2, 3]:.2f}")

@@ -30,7 +30,10 @@ def test_the_cocktail_party_is_separated(tmp_path):
         before, after = re.search(rf"^{name} +(\S+) +(\S+)$", done.stdout, re.M).groups()
         assert float(after) > float(before) + 12
         written = wavfile.read(tmp_path / f"cocktail_{name}.wav")[1]
-        assert abs(np.corrcoef(written, wavfile.read(ROOT / f"examples/voices/{name}.wav")[1])[0, 1]) > 0.98
+        assert (
+            abs(np.corrcoef(written, wavfile.read(ROOT / f"examples/voices/{name}.wav")[1])[0, 1])
+            > 0.98
+        )
     assert (tmp_path / "cocktail_party.png").read_bytes().startswith(b"\x89PNG")
 
 

@@ -51,7 +51,9 @@ def test_noiseless_data_with_sensors_to_spare():
 
 @pytest.mark.parametrize("n", [16, 17, 100, 127, 129, 385, 1031])
 @pytest.mark.parametrize(
-    "sources", ["auto", cj.SparseSources(), cj.SparseSources("dct", 32), cj.MixtureSources()], ids=str
+    "sources",
+    ["auto", cj.SparseSources(), cj.SparseSources("dct", 32), cj.MixtureSources()],
+    ids=str,
 )
 def test_any_length_is_explained(n, sources):
     x = record(np.random.default_rng(n).laplace(size=(n, 2)), 4, 30)

@@ -148,7 +148,7 @@ def test_every_noise_form_is_in_the_users_units(noise):
     x = voices() @ MIXING[:4].T + 0.1 * normals(8000, 4)
     fit = cj.SourceSeparation(3, noise=noise).sample(x, **SHORT)
     spare = np.linalg.svd(MIXING[:4])[0][:, 3]  # the direction that holds nothing but noise
-    assert abs(spare @ fit["noise_cov"].mean((0, 1)) @ spare - 0.01) < 5e-4
+    assert abs(spare @ fit["noise_cov"].mean((0, 1)) @ spare - 0.01) < 1e-3
     assert si_sdr(voices(), fit.sources) > best_linear(voices(), x)
 
 

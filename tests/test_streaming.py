@@ -171,3 +171,15 @@ def test_editing_the_data_afterwards_has_no_effect():
     assert_close(filtered.log_predictive.sum(), fit.log_evidence())
     with pytest.raises(ValueError, match="edited"):
         fit.loo()
+
+
+def test_a_long_stream_of_single_rows_is_the_whole_fit():
+    X, Y = regression_data(60, 3, 2)
+    fit = cj.Regression().update(X[:10], Y[:10])
+    for x, y in zip(np.asfortranarray(X[10:]), Y[10:], strict=True):
+        fit = fit.update(x, y)
+    assert_close(fit["coef"].loc, cj.Regression().update(X, Y)["coef"].loc)
+    with pytest.raises(ValueError, match="nan in row 0, column 1"):
+        fit.update(X[0], np.array([0, np.nan]))
+    with pytest.raises(ValueError, match="X has 2 rows, but Y has 3"):
+        fit.update(Y[0], X[0])

@@ -52,6 +52,28 @@ py::object absorb_rows(py::handle before, const py::tuple& given, double constan
   return all_finite(out.data, items * height * m) ? out.array : py::none();
 }
 
+// The short way for a stream: one fit, and one row as two vectors of float64. For any other
+// arguments it gives None, as it does for a row that is not finite.
+py::object absorb_one_row(Array before, py::handle x, py::handle y) {
+  const auto row = [](py::handle value) -> std::optional<Stack> {
+    if (Py_TYPE(value.ptr()) != py::detail::npy_api::get().PyArray_Type_) return {};
+    const auto array = py::reinterpret_borrow<py::array>(value);
+    if (array.ndim() != 1 || array.dtype().char_() != 'd' || array.dtype().byteorder() != '=')
+      return {};
+    Stack stack = stack_of(array, 1);
+    std::swap(stack.rows, stack.cols), std::swap(stack.row_stride, stack.col_stride);
+    return stack;
+  };
+  const auto predictors = row(x), responses = row(y);
+  if (!predictors || !responses || before.ndim() != 2) return py::none();
+  const Rows rows{*predictors, *responses, {}, {}};
+  const Stack earlier = stack_of(before, 2);
+  if (rows.width() != earlier.cols) return py::none();
+  const Output out({earlier.rows, earlier.cols});
+  absorb(earlier, rows, {}, out.data);
+  return all_finite(out.data, earlier.size()) ? out.array : py::none();
+}
+
 Shape batch_of(const Stack& moments, const PriorRows& prior) {
   if (moments.cols != prior.upper.rows + !prior.intercept)
     fail("the prior does not match the moments");
@@ -72,13 +94,9 @@ void bind_posterior(py::module_& module) {
              const Stack stack = stack_of(moments, 2);
              const Shape batch = batch_of(stack, self.value);
              const Output evidence(batch);
-             std::vector<double> faults(item_count(batch));
              run(item_count(batch) * stack.size(),
-                 [&] { find_posterior(stack, self.value, batch, {faults.data(), evidence.data}); });
-             bool proper = true;
-             for (std::size_t i = 0; i < faults.size(); ++i)
-               if (faults[i] >= 0) evidence.data[i] = not_a_number, proper = false;
-             return py::make_tuple(proper, evidence.result());
+                 [&] { find_posterior(stack, self.value, batch, {nullptr, evidence.data}); });
+             return evidence.result();
            })
       .def("factor",
            [](const Prior& self, Array moments) {
@@ -95,14 +113,17 @@ void bind_posterior(py::module_& module) {
              const Shape batch = batch_of(stack, self.value);
              const Index k = self.value.k, p = self.value.p();
              const Output fault(batch), loc(batch, {k, p}), rows(batch, {k, k}), row_log_det(batch),
-                 scale(batch, {p, p}), scale_log_det(batch);
-             const PosteriorOutputs out{fault.data, nullptr,           nullptr,
-                                        loc.data,   rows.data,         row_log_det.data,
+                 scale(batch, {p, p}), scale_log_det(batch), evidence(batch);
+             const bool has_evidence = self.value.noise != PriorRows::Noise::known;
+             const PosteriorOutputs out{fault.data, has_evidence ? evidence.data : nullptr,
+                                        nullptr,    loc.data,
+                                        rows.data,  row_log_det.data,
                                         scale.data, scale_log_det.data};
              run(item_count(batch) * stack.size(),
                  [&] { find_posterior(stack, self.value, batch, out); });
              return py::make_tuple(fault.array, loc.array, rows.array, row_log_det.array,
-                                   scale.array, scale_log_det.array);
+                                   scale.array, scale_log_det.array,
+                                   has_evidence ? evidence.result() : py::none());
            })
       .def("one_step", [](const Prior& self, Array moments, const py::tuple& given) {
         const RowArguments arguments(given);
@@ -120,6 +141,7 @@ void bind_posterior(py::module_& module) {
 
 void bind_models(py::module_& module) {
   module.def("absorb", absorb_rows);
+  module.def("absorb_one_row", absorb_one_row);
   module.def("scan", [](Array before, const py::tuple& given, double forget) {
     const RowArguments arguments(given);
     const Stack earlier = stack_of(before, 2);

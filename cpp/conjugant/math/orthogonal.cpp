@@ -29,7 +29,9 @@ void absorb_by_rotations(const Matrix<T>& factor, const Matrix<T>& columns, Fill
   const Index n = factor.rows, lower_stride = factor.col_stride, z_stride = columns.col_stride;
   for (Index j = 0; j < n; ++j) {
     if (j % 32 == 31) check_interrupt();
-    const Index count = fill == Fill::lower ? std::min(j + 1, columns.cols) : columns.cols;
+    const Index count = fill == Fill::lower
+                            ? std::min(j + 1 + std::max<Index>(columns.cols - n, 0), columns.cols)
+                            : columns.cols;
     T* __restrict const column = factor.data + j * lower_stride;
     // A power of two keeps the squares in range. The running sum is all that links the rotations.
     T largest = column[j], scale = 1.0, gain = 0.0;

@@ -4,6 +4,7 @@
 
 #include "conjugant/math/elementary.hpp"
 #include "conjugant/runtime/arena.hpp"
+#include "conjugant/runtime/lookahead.hpp"
 
 namespace conjugant {
 
@@ -30,7 +31,8 @@ void multiply_lower(const Triangle<Entry>& l, const Matrix<T>& x, Fill fill = Fi
 
 // The lower triangle of the row-major `out` ← x x'. Entries above the diagonal may be overwritten.
 template <class T>
-void gram(const Matrix<T>& x, const Matrix<T>& out, Fill fill = Fill::full);
+void gram(const Matrix<T>& x, const Matrix<T>& out, Fill fill = Fill::full,
+          Lookahead* ahead = nullptr);
 
 // Overwrites the lower triangle of the row-major a with L, where L L' = a + shift · I, and leaves
 // the upper one alone. pivots[i] = Lᵢᵢ² - shift, without the rounding of that subtraction.
@@ -43,7 +45,7 @@ void solve_lower(const Triangle<double>&, const Matrix<double>&, Fill);
 template <>
 void multiply_lower(const Triangle<double>&, const Matrix<double>&, Fill);
 template <>
-void gram(const Matrix<double>&, const Matrix<double>&, Fill);
+void gram(const Matrix<double>&, const Matrix<double>&, Fill, Lookahead*);
 template <>
 void cholesky(const Matrix<double>&, double*, double*, double);
 

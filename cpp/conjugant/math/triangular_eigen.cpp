@@ -69,7 +69,7 @@ void multiply_lower(const Triangle<double>& l, const Matrix<double>& x, Fill fil
 }
 
 template <>
-void gram(const Matrix<double>& x, const Matrix<double>& out, Fill fill) {
+void gram(const Matrix<double>& x, const Matrix<double>& out, Fill fill, Lookahead*) {
   transposed_view(out).setZero();
   for_panels(x.cols, x.rows * x.rows / 2, fill, [&](Index first, Index width) {
     const Index top = fill == Fill::lower ? first : 0, height = x.rows - top;

@@ -109,11 +109,14 @@ void multiply_lower(const Triangle<Entry>& triangle, const Matrix<T>& matrix, Fi
 }
 
 template <class T>
-void gram(const Matrix<T>& matrix, const Matrix<T>& result, Fill fill) {
+void gram(const Matrix<T>& matrix, const Matrix<T>& result, Fill fill, Lookahead* ahead) {
   constexpr int side = square_tile<T>;
   const Matrix<T> x = matrix, out = result;
+  const Index bands = (x.rows + side - 1) / side,
+              lines_each = ahead ? 1 + 2 * ahead->lines() / (bands * (bands + 1)) : 0;
   for_tiles<side>(0, x.rows, [&](Index i, auto rows) CONJUGANT_LAMBDA {
     const auto product = [&](Index j, auto cols) CONJUGANT_LAMBDA {
+      if (ahead) ahead->fetch(lines_each);
       Tile<T, decltype(rows)::value, cols> tile;
       tile.each([](T& value, int, int) CONJUGANT_LAMBDA { value = 0.0; });
       tile.template accumulate<+1>(0, fill == Fill::lower ? j + cols : x.cols, ENTRY(x(i + r, c)),
@@ -171,7 +174,7 @@ void cholesky(const Matrix<T>& matrix, T* inverse_diagonal, T* pivots, double sh
   template void solve_lower(const Triangle<T>&, const Matrix<T>&, Fill);         \
   template void multiply_lower(const Triangle<double>&, const Matrix<T>&, Fill); \
   template void multiply_lower(const Triangle<T>&, const Matrix<T>&, Fill);      \
-  template void gram(const Matrix<T>&, const Matrix<T>&, Fill);                  \
+  template void gram(const Matrix<T>&, const Matrix<T>&, Fill, Lookahead*);      \
   template void cholesky(const Matrix<T>&, T*, T*, double);
 INSTANTIATE(Wide)
 INSTANTIATE(Lane)

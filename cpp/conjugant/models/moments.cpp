@@ -1,71 +1,6 @@
 #include "conjugant/models/moments.hpp"
 
-#include <numeric>
-
 namespace conjugant {
-
-template <class T>
-RowLoader<T>::RowLoader(Group<T>& group, const Rows& rows, Index capacity)
-    : masses(group.matrix(capacity)),
-      group_(group),
-      rows_(rows),
-      buffer_(group.matrix(capacity, rows.width())),
-      values_(group.matrix(capacity, rows.width())) {
-  fill(masses, 1.0);
-}
-
-template <class T>
-const T* RowLoader<T>::read(const Stack& stack, Index first, Index length) {
-  Reader(stack, group_.batch).load_rows(group_.first, group_.count, first, length, buffer_.data);
-  return buffer_.data;
-}
-
-template <class T>
-Matrix<T> RowLoader<T>::load(Index first, Index length) {
-  const Matrix<T> z = values_.block(0, 0, length, values_.cols);
-  for (Index i = 0; i < length; ++i) z(i, 0) = rows_.constant;
-  Index column = 1;
-  for (const Stack* part : {&rows_.x, &rows_.y}) {
-    const Index cols = part->cols;
-    if (cols == 0) continue;
-    const T* __restrict from = read(*part, first, length);
-    for (Index i = 0; i < length; ++i) {
-      T* __restrict to = &z(i, column);
-      CONJUGANT_UNROLL_BY(2)
-      for (Index j = 0; j < cols; ++j) to[j] = *from++;
-    }
-    column += cols;
-  }
-  count = double(length), log_det = 0.0;
-  if (rows_.counts) {
-    std::copy_n(read(*rows_.counts, first, length), length, masses.data);
-    count = std::accumulate(masses.data, masses.data + length, T(0.0));
-  }
-  if (rows_.weights) {
-    const T* weights = read(*rows_.weights, first, length);
-    for (Index i = 0; i < length; ++i) {
-      const T repeats = rows_.counts ? masses[i] : 1.0;
-      log_det -= repeats * log(weights[i]);
-      masses[i] = repeats * weights[i];
-    }
-  }
-  return z;
-}
-
-template <class T>
-void RowLoader<T>::centre(const Matrix<T>& z, const T* __restrict shift) const {
-  const Index rows = z.rows, cols = z.cols;
-  for (Index i = 0; i < rows; ++i) {
-    T* __restrict const row = &z(i, 0);
-    if (rows_.constant != 0) {
-      CONJUGANT_UNROLL_BY(2)
-      for (Index j = 1; j < cols; ++j) row[j] -= shift[j];
-    }
-    if (!rows_.weights && !rows_.counts) continue;
-    const T root = sqrt(masses[i]);
-    for (Index j = 0; j < cols; ++j) row[j] *= root;
-  }
-}
 
 template <class T>
 void Moments<T>::move_shift(const T* to) const {
@@ -112,20 +47,18 @@ void Moments<T>::merge(const Moments& other) const {
 }
 
 template <class T>
-void Moments<T>::add_row(RowLoader<T>& loader, Index row) const {
-  const Matrix<T> z = loader.load(row, 1);
-  const auto outweighs = z[0] * loader.masses[0] > packed[0] * packed[0];
+void Moments<T>::add_row(const RowLoader<T>& loader, Index row) const {
+  const auto outweighs = loader.entry(row, 0) * loader.masses[row] > packed[0] * packed[0];
   if (any(outweighs)) {
     for (Index j = 1; j < width(); ++j) {
-      const T to = select(outweighs, z[j], shift()[j]);
+      const T to = select(outweighs, loader.entry(row, j), shift()[j]);
       packed(0, j) += packed[0] * (shift()[j] - to);
       shift()[j] = to;
     }
   }
-  loader.centre(z, shift());
-  absorb_by_rotations(lower(), z.transposed());
-  count() += loader.count;
-  log_det() += loader.log_det;
+  absorb_by_rotations(lower(), loader.centred(shift(), row, 1).transposed());
+  count() += loader.counts[row];
+  log_det() += loader.log_dets[row];
   recentre();
 }
 
@@ -133,18 +66,19 @@ void scan(const Stack& earlier, const Rows& rows, double forget, const Shape& ba
   const Index n = rows.length(), size = earlier.size();
   for_each_narrow_group(batch, {size, 4.0 * double(n * size)}, [&]<class T>(Group<T>& group) {
     const Input<T> input(group, earlier);
-    RowLoader<T> loader(group, rows, 1);
+    RowLoader<T> loader(group, rows, 16);
     while (group.next()) {
       const Moments<T> moments{input.load()};
-      for (Index row = 0; row < n; ++row) {
-        if (row % 256 == 255) check_interrupt();
-        moments.discount(forget);
-        moments.add_row(loader, row);
-        for (Index i = 0; i < group.count; ++i) {
-          double* const to = out + ((group.first + i) * n + row) * size;
-          for (Index e = 0; e < size; ++e) to[e] = lanes(moments.packed[e])[i];
+      loader.for_each_block([&](Index first, Index length) {
+        for (Index row = 0; row < length; ++row) {
+          moments.discount(forget);
+          moments.add_row(loader, row);
+          for (Index i = 0; i < group.count; ++i) {
+            double* const to = out + ((group.first + i) * n + first + row) * size;
+            for (Index e = 0; e < size; ++e) to[e] = lanes(moments.packed[e])[i];
+          }
         }
-      }
+      });
     }
   });
 }
@@ -176,17 +110,17 @@ void absorb(const std::optional<Stack>& earlier, const Rows& rows, const Shape& 
   }
   for_each_narrow_group(batch, {size, 10.0 * double(size)}, [&]<class T>(Group<T>& group) {
     const Input<T> input(group, *earlier);
-    RowLoader<T> loader(group, rows, 1);
+    RowLoader<T> loader(group, rows, 4);
     while (group.next()) {
       const Moments<T> moments{input.load()};
-      for (Index row = 0; row < rows.length(); ++row) moments.add_row(loader, row);
+      loader.for_each_block([&](Index, Index length) {
+        for (Index row = 0; row < length; ++row) moments.add_row(loader, row);
+      });
       group.store(moments.packed, out);
     }
   });
 }
 
-template class RowLoader<Lane>;
-template class RowLoader<double>;
 template struct Moments<Lane>;
 template struct Moments<double>;
 

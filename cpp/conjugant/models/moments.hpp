@@ -6,48 +6,10 @@
 // ones.
 #pragma once
 
-#include <optional>
-
 #include "conjugant/math/orthogonal.hpp"
-#include "conjugant/runtime/groups.hpp"
+#include "conjugant/models/rows.hpp"
 
 namespace conjugant {
-
-// Rows of data, with optional weights (the row has covariance Σ/w) and counts (it is repeated).
-struct Rows {
-  Stack x, y;                            // n × q and n × p
-  std::optional<Stack> weights, counts;  // n × 1
-  double constant = 1;                   // the first column; with 0, nothing is shifted
-
-  Index length() const { return y.rows; }
-  Index width() const { return 1 + x.cols + y.cols; }
-  template <class F>
-  Rows map(F f) const {
-    return {f(x), f(y), weights ? std::optional(f(*weights)) : weights,
-            counts ? std::optional(f(*counts)) : counts, constant};
-  }
-};
-
-// Loads a few rows of a group's items at a time.
-template <class T>
-class RowLoader {
- public:
-  RowLoader(Group<T>& group, const Rows& rows, Index capacity);
-  // The rows [constant, x, y], of which there may be `capacity`.
-  Matrix<T> load(Index first, Index count);
-  // Turns them into √(weight · count) · (row - constant · shift).
-  void centre(const Matrix<T>& loaded, const T* shift) const;
-
-  Matrix<T> masses;  // weight · count, for each row
-  T count, log_det;  // the rows' total count, and log|Φ| = -Σ count · log weight
-
- private:
-  const T* read(const Stack& stack, Index first, Index count);
-
-  const Group<T>& group_;
-  const Rows& rows_;
-  const Matrix<T> buffer_, values_;
-};
 
 // A view of one packed (m + 3) × m array, where m = 1 + q + p.
 template <class T>
@@ -67,8 +29,8 @@ struct Moments {
   void move_shift(const T* to) const;
   void recentre() const;
   void discount(const T& factor) const;
-  void merge(const Moments& other) const;  // other is lost
-  void add_row(RowLoader<T>& loader, Index row) const;
+  void merge(const Moments& other) const;                     // other is lost
+  void add_row(const RowLoader<T>& loader, Index row) const;  // a row of the loaded block
 };
 
 // out = moments of the rows, after `earlier` if there is one. A NaN or an infinity in

@@ -38,11 +38,9 @@ class Posterior {
       if (prior_.flat_rows == k_ && prior_.noise != Noise::proper) copy(data.lower(), l);
       else absorb_by_rotations(l, data.lower(), Fill::lower, added_.data);
     } else {
-      const Matrix<T> centred = data.lower().block(1, 1, c_, c_),
-                      means = data.lower().block(1, 0, c_, 1);
-      for (Index j = 0; j < c_; ++j) means(j, 0) += data.packed[0] * data.shift()[j + 1];
-      absorb_by_rotations(centred, means);
-      absorb_by_rotations(l, centred, Fill::lower, added_.data);
+      const Matrix<T> z = data.lower().block(1, 0, c_, c_ + 1);
+      for (Index j = 0; j < c_; ++j) z(j, 0) += data.packed[0] * data.shift()[j + 1];
+      absorb_by_rotations(l, z, Fill::lower, added_.data);
     }
   }
 
@@ -89,19 +87,18 @@ class Posterior {
   }
 
   // Adds one row, and returns its log predictive density.
-  T add_row(RowLoader<T>& loader, Index row) {
+  T add_row(const RowLoader<T>& loader, Index row) {
     has_inverse_ = false;
-    const Matrix<T> z = loader.load(row, 1);
-    if (prior_.intercept) follow(z);
+    if (prior_.intercept) follow(loader, row);
     else std::fill_n(shift(), c_ + 1, T(0.0));
-    loader.centre(z, shift());
+    const Matrix<T> z = loader.centred(shift(), row, 1);
     for (Index j = 0; j < c_; ++j) before_[j] = upper()(j, j);
     absorb_by_rotations(upper().transposed(),
                         z.block(0, prior_.intercept ? 0 : 1, 1, c_).transposed(), Fill::full,
                         added_.data);
     const T a = 0.5 * (df_ + double(1 - p_)), half_p = 0.5 * double(p_);
     const T density = log_gamma_ratio(a, half_p) +
-                      half_p * (log(a) - log_pi - loader.log_det - log_growth(0, k_)) -
+                      half_p * (log(a) - log_pi - loader.log_dets[row] - log_growth(0, k_)) -
                       0.5 * df_ * log_growth(k_, c_) - log_pivots(k_, c_);
     df_ += 1.0;
     return density;
@@ -143,10 +140,10 @@ class Posterior {
   T* shift() const { return Moments<T>{moments_.values}.shift(); }
 
   // Until there are data, the shift is the coming row.
-  void follow(const Matrix<T>& z) {
+  void follow(const RowLoader<T>& loader, Index row) {
     T& count = Moments<T>{moments_.values}.count();
     for (Index j = 1; any(count == 0.0) && j < c_; ++j) {
-      const T to = select(count == 0.0, z[j], shift()[j]);
+      const T to = select(count == 0.0, loader.entry(row, j), shift()[j]);
       upper()(0, j) += upper()[0] * (shift()[j] - to);
       shift()[j] = to;
     }
@@ -194,40 +191,42 @@ class Posterior {
 
 void find_posterior(const Stack& moments, const PriorRows& prior, const Shape& batch,
                     const PosteriorOutputs& out) {
-  for_each_narrow_group(batch, {5 * moments.size(), 3.0 * double(moments.size() * moments.cols)},
-                        [&]<class T>(Group<T>& group) {
-                          Posterior<T> posterior(group, moments, prior);
-                          while (group.next()) {
-                            posterior.load();
-                            if (out.fault) group.store(posterior.fault(), out.fault);
-                            if (out.log_evidence)
-                              group.store(posterior.log_evidence(), out.log_evidence);
-                            if (out.upper) group.store(posterior.upper(), out.upper);
-                            if (out.loc) posterior.write_parameters(group, out);
-                          }
-                        });
+  const Cost cost{3 * moments.size(), 3.0 * double(moments.size() * moments.cols)};
+  for_each_group(batch, cost, [&]<class T>(Group<T>& group) {
+    Posterior<T> posterior(group, moments, prior);
+    while (group.next()) {
+      posterior.load();
+      const T fault = posterior.fault();
+      if (out.fault) group.store(fault, out.fault);
+      if (out.log_evidence)
+        group.store(T(select(fault < 0.0, posterior.log_evidence(), not_a_number)),
+                    out.log_evidence);
+      if (out.upper) group.store(posterior.upper(), out.upper);
+      if (out.loc) posterior.write_parameters(group, out);
+    }
+  });
 }
 
 void one_step_densities(const Stack& moments, const PriorRows& prior, const Rows& rows,
                         const Shape& batch, double* out) {
   const Index n = rows.length();
-  for_each_narrow_group(
-      batch, {5 * moments.size(), 4.0 * double(moments.size() * (moments.cols + n))},
-      [&]<class T>(Group<T>& group) {
-        Posterior<T> posterior(group, moments, prior);
-        RowLoader<T> loader(group, rows, 1);
-        while (group.next()) {
-          posterior.load();
-          auto proper = posterior.fault() < 0.0;
-          for (Index row = 0; row < n; ++row) {
-            if (row % 256 == 255) check_interrupt();
-            if (row > 0 && !all(proper)) proper = proper || posterior.fault() < 0.0;
-            const T density = select(proper, posterior.add_row(loader, row), not_a_number);
-            for (Index i = 0; i < group.count; ++i)
-              out[(group.first + i) * n + row] = lane(density, i);
-          }
+  const Cost cost{moments.size(), 4.0 * double(moments.size() * (moments.cols + n))};
+  for_each_group(batch, cost, [&]<class T>(Group<T>& group) {
+    Posterior<T> posterior(group, moments, prior);
+    RowLoader<T> loader(group, rows, 8);
+    while (group.next()) {
+      posterior.load();
+      auto proper = posterior.fault() < 0.0;
+      loader.for_each_block([&](Index first, Index length) {
+        for (Index row = 0; row < length; ++row) {
+          if (first + row > 0 && !all(proper)) proper = proper || posterior.fault() < 0.0;
+          const T density = select(proper, posterior.add_row(loader, row), not_a_number);
+          for (Index i = 0; i < group.count; ++i)
+            out[(group.first + i) * n + first + row] = lane(density, i);
         }
       });
+    }
+  });
 }
 
 }  // namespace conjugant

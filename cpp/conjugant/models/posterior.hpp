@@ -22,7 +22,7 @@ struct PriorRows {
 struct PosteriorOutputs {
   // The first column of [X Y] that depends on earlier ones; k + p if Σ has too few df; else -1.
   double* fault = nullptr;
-  // With flat parts, up to their arbitrary constant. Not for known noise.
+  // With flat parts, up to their arbitrary constant; NaN with a fault. Not for known noise.
   double* log_evidence = nullptr;
   // L', for the rows less the moments' shift if there is an intercept.
   double* upper = nullptr;

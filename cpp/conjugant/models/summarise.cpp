@@ -14,12 +14,14 @@ class Summariser {
   Summariser(Group<T>& group, const Rows& rows)
       : rows_(rows),
         m_(rows.width()),
-        block_(std::clamp<Index>(rows.length(), 1, is_scalar<T> ? 256 : 64)),
-        loader_(group, rows, block_),
+        loader_(group, rows,
+                is_scalar<T>         ? 256
+                : rows.length() > 64 ? 32
+                                     : 64),
         result_{group.matrix(m_ + Moments<T>::extra_rows, m_)},
         gram_(group.arena, group.zeros(m_, m_)),
         scratch_(group.zeros(m_, m_)),
-        columns_(group.matrix(m_, block_)),
+        columns_(group.matrix(m_, loader_.block)),
         squares_(group.matrix(m_)) {}
 
   const Matrix<T>& operator()() {
@@ -32,34 +34,30 @@ class Summariser {
   }
 
  private:
-  template <class F>
-  void for_each_block(F f) {
-    for (Index first = 0, blocks = 1; first < rows_.length(); first += block_, ++blocks) {
-      if (blocks % (m_ > 100 ? 1 : 64) == 0) check_interrupt();
-      f(first, loader_.load(first, std::min(block_, rows_.length() - first)));
-    }
-  }
-
   // The mean of the first block. It is exact for a constant column.
-  void choose_shift(const Matrix<T>& z) const {
-    const Index count = rows_.counts || rows_.weights ? z.rows : std::min<Index>(z.rows, 16);
-    T mass = 0.0, *const shift = result_.shift();
-    for (Index i = 0; i < count; ++i) {
-      mass += loader_.masses[i];
-      for (Index j = 1; j < m_; ++j) shift[j] += loader_.masses[i] * (z(i, j) - z(0, j));
+  void choose_shift(Index length) const {
+    T mass = 0.0, *const shift = result_.shift(), *const sums = squares_.data;
+    for (Index j = 1; j < m_; ++j) shift[j] = loader_.entry(0, j), sums[j] = 0.0;
+    const Matrix<T> z =
+        loader_.centred(shift, 0, rows_.are_plain() ? std::min<Index>(length, 8) : length);
+    for (Index i = 0; i < z.rows; ++i) {
+      mass += square(z(i, 0));
+      for (Index j = 1; j < m_; ++j) sums[j] += z(i, 0) * z(i, j);
     }
-    const T inverse = select(mass > 1e-300, 1.0 / mass, 0.0);
-    for (Index j = 1; j < m_; ++j) shift[j] = z(0, j) + shift[j] * inverse;
+    const T inverse = select(mass > 1e-300, rows_.constant / mass, 0.0);
+    for (Index j = 1; j < m_; ++j) shift[j] += sums[j] * inverse;
   }
 
   MaskOf<T> by_cross_products() {
     const Matrix<T>& total = gram_.lower;
-    for_each_block([&](Index first, const Matrix<T>& z) {
-      if (first == 0 && rows_.constant != 0) choose_shift(z);
-      loader_.centre(z, result_.shift());
-      result_.count() += loader_.count;
-      result_.log_det() += loader_.log_det;
-      gram(z.transposed(), first == 0 ? total : scratch_);
+    loader_.for_each_block([&](Index first, Index length) {
+      if (first == 0 && rows_.constant != 0) choose_shift(length);
+      if (rows_.are_plain()) result_.count() += double(length);
+      for (Index i = 0; i < length && !rows_.are_plain(); ++i)
+        result_.count() += loader_.counts[i], result_.log_det() += loader_.log_dets[i];
+      loader_.look_ahead(first + length, ahead_);
+      gram(loader_.centred(result_.shift(), 0, length).transposed(), first == 0 ? total : scratch_,
+           Fill::full, &ahead_);
       for (Index i = 0; first > 0 && i < m_; ++i)
         for (Index j = 0; j <= i; ++j) total(i, j) += scratch_(i, j);
     });
@@ -83,15 +81,15 @@ class Summariser {
   void by_orthogonal_steps(const MaskOf<T>& accurate) {
     const Matrix<T> lower = scratch_.transposed();
     fill(lower, 0.0);
-    for_each_block([&](Index, const Matrix<T>& z) {
-      loader_.centre(z, result_.shift());
+    loader_.for_each_block([&](Index, Index length) {
+      const Matrix<T> z = loader_.centred(result_.shift(), 0, length);
       auto moderate = z[0] == z[0];  // reflections square the entries
       for (Index j = 0; j < m_; ++j) {
         T largest = lower(j, j);
         for (Index i = 0; i < z.rows; ++i) largest = max(largest, abs(columns_(j, i) = z(i, j)));
         moderate = moderate && (largest == 0.0 || largest > 1e-120) && squares_[j] < 1e280;
       }
-      if (all(moderate) && !rows_.weights && !rows_.counts)
+      if (all(moderate) && rows_.are_plain())
         absorb_by_reflections(lower, columns_.block(0, 0, m_, z.rows));
       else absorb_by_rotations(lower, z.transposed());
     });
@@ -101,7 +99,8 @@ class Summariser {
   }
 
   const Rows& rows_;
-  const Index m_, block_;
+  const Index m_;
+  Lookahead ahead_;
   RowLoader<T> loader_;
   const Moments<T> result_;
   const CholeskyFactor<T> gram_;

@@ -41,7 +41,9 @@ class Chain {
         pulls_(group.matrix(p_, m_ + 1)),
         vector_(group.matrix(p_ * (m_ + 1))),
         normals_(group.zeros(std::max(p_ * (m_ + 1), m_ * width_))),
-        bartlett_(group.matrix(m_, m_)), shear_bends_(group.matrix(m_ + 1, m_ + 1)), evidence_(group.matrix((p_ + 1) * m_, m_ + given_)),
+        bartlett_(group.matrix(m_, m_)),
+        shear_bends_(group.matrix(m_ + 1, m_ + 1)),
+        evidence_(group.matrix((p_ + 1) * m_, m_ + given_)),
         posterior_(group.arena, group.matrix(m_, m_)),
         system_(group.arena, group.matrix(block_, block_)) {
     for (Index r = 0; r < given_; ++r) {
@@ -115,10 +117,12 @@ class Chain {
     });
   }
 
-  // to ← from + what sensor i says of the sources: their precision, then its product with their mean.
+  // to ← from + what sensor i says of the sources: their precision, then its product with their
+  // mean.
   void add_evidence(Index i, const Matrix<T>& from, const Matrix<T>& to) const {
     for (Index k = 0; k < m_; ++k) {
-      const T weight = loadings_(i, k + 1) * noise_.precision(i, i), offset = weight * loadings_(i, 0);
+      const T weight = loadings_(i, k + 1) * noise_.precision(i, i),
+              offset = weight * loadings_(i, 0);
       for (Index l = 0; l < m_; ++l) to(k, l) = from(k, l) + weight * loadings_(i, l + 1);
       for (Index r = 0; r < given_; ++r)
         to(k, m_ + r) = from(k, m_ + r) + weight * x_(i, r) - offset * z_(0, r);
@@ -133,7 +137,8 @@ class Chain {
     fill(part(p_ - 1), 0.0);
     for (Index i = p_ - 1; i > 0; --i) add_evidence(i, part(i), part(i - 1));
     copy(source_cov_.precision, earlier.block(0, 0, m_, m_));
-    multiply(source_cov_.precision, expected_.block(0, 0, m_, given_), earlier.block(0, m_, m_, given_));
+    multiply(source_cov_.precision, expected_.block(0, 0, m_, given_),
+             earlier.block(0, m_, m_, given_));
     for (Index i = 0; i < p_; ++i) {
       for_each_entry(earlier, [&](Index k, Index c) CONJUGANT_LAMBDA {
         (c < m_ ? posterior_.lower(k, c) : z_(k + 1, c - m_)) = earlier(k, c) + part(i)(k, c);
@@ -145,9 +150,9 @@ class Chain {
     }
   }
 
-  // Given the other sensors, the sources are L⁻ᵀ (z + a standard normal). So sensor i is a regression
-  // on z, with the coefficients b = L⁻¹ Λᵢ and the variance σ² = ψᵢ + |b|². That regression's vague
-  // posterior is the proposal, and only the priors enter the ratio.
+  // Given the other sensors, the sources are L⁻ᵀ (z + a standard normal). So sensor i is a
+  // regression on z, with the coefficients b = L⁻¹ Λᵢ and the variance σ² = ψᵢ + |b|². That
+  // regression's vague posterior is the proposal, and only the priors enter the ratio.
   void renew_sensor(Index i) {
     const Matrix<T> row = pulls_.block(0, 0, 1, m_ + 1), b = row.block(0, 1, 1, m_);
     T* const residual = &residuals_(0, 0);
@@ -177,7 +182,8 @@ class Chain {
       solve_lower(system_.triangle(), vector_.block(0, 0, free_, 1));
       squares -= dot(vector_.data, vector_.data, free_);
     }
-    const T new_variance = 0.5 * squares / stream_->gamma(0.5 * (problem_.count - double(free_))).value();
+    const T new_variance =
+        0.5 * squares / stream_->gamma(0.5 * (problem_.count - double(free_))).value();
     const T sd = sqrt(new_variance);
     stream_->fill_normal(normals_.data, free_ + free_ % 2);
     for (Index a = 0; a < free_; ++a) vector_[a] += sd * normals_[a];
@@ -188,7 +194,8 @@ class Chain {
     const T log_ratio = log_prior(row.data, new_psi) - log_prior(&loadings_(i, 0), psi) -
                         (0.5 * problem_.noise.df[i] + 1) * log<T>(new_psi / psi);
     const auto accepted = log<T>(stream_->uniform() * variance / new_variance) < log_ratio;
-    for (Index j = first_; j < first_ + free_; ++j) loadings_(i, j) = select(accepted, row[j], loadings_(i, j));
+    for (Index j = first_; j < first_ + free_; ++j)
+      loadings_(i, j) = select(accepted, row[j], loadings_(i, j));
     noise_.precision(i, i) = select(accepted, 1.0 / new_psi, noise_.precision(i, i));
   }
 
@@ -262,8 +269,9 @@ class Chain {
       const Index j = regressor(a);
       multiples[a] = own[j] - column[j];
       for (Index b = 0; b <= a; ++b)
-        system.lower(a, b) = bends(j, regressor(b)) + source_cov_.precision(k, k) *
-                                 dot(&z_(j, 0), &z_(regressor(b), 0), width_);
+        system.lower(a, b) =
+            bends(j, regressor(b)) +
+            source_cov_.precision(k, k) * dot(&z_(j, 0), &z_(regressor(b), 0), width_);
     }
     stream_->fill_normal(normals_.data, count + 1);
     if (count > 0) normal_conditional(system, multiples, normals_.data);
@@ -281,8 +289,10 @@ class Chain {
     // A Metropolis step on the logarithm of the scale, whose Jacobian has the power n - p.
     T* const s = &z_(k + 1, 0);
     const T t = 2.4 / std::sqrt(2 * problem_.count) * normals_[count], c = exp(t);
-    const T up = c - 1.0, down = 1.0 / c - 1.0, squares = source_cov_.precision(k, k) * dot(s, s, width_);
-    const T log_ratio = (problem_.count - double(p_)) * t + up * (dot(pull, s, width_) - 0.5 * up * squares) +
+    const T up = c - 1.0, down = 1.0 / c - 1.0,
+            squares = source_cov_.precision(k, k) * dot(s, s, width_);
+    const T log_ratio = (problem_.count - double(p_)) * t +
+                        up * (dot(pull, s, width_) - 0.5 * up * squares) +
                         down * (column[k + 1] - 0.5 * down * bends(k + 1, k + 1));
     const T factor = select(log(stream_->uniform()) < log_ratio, c, 1.0), inverse = 1.0 / factor;
     for (Index r = 0; r < width_; ++r) s[r] *= factor;
@@ -350,7 +360,8 @@ class Chain {
   const Index block_;
   CovarianceState<T> noise_, source_cov_;
   const Matrix<T> loadings_, z_, x_, expected_;  // C, and the pseudo-rows of (1, S), X and S₀
-  const Matrix<T> residuals_, weighted_, zz_, pulls_, vector_, normals_, bartlett_, shear_bends_, evidence_;
+  const Matrix<T> residuals_, weighted_, zz_, pulls_, vector_, normals_, bartlett_, shear_bends_,
+      evidence_;
   const CholeskyFactor<T> posterior_, system_;
   Matrix<T> last_;
   MaybeStream<T> stream_;

@@ -106,7 +106,8 @@ class SparsePrior : public SourcePrior {
       streams.of_pack(pack).fill_uniform(u, 2);
       const Wide v = variance[pack], step = width * (u[0] - 0.5), factor = exp(step);
       const Wide proposal = factor * v, prior_ratio = b * (factor - 1.0) / proposal - a * step;
-      variance[pack] = select(log_of_normal(u[1]) < log_ratio(proposal, v) + prior_ratio, proposal, v);
+      variance[pack] =
+          select(log_of_normal(u[1]) < log_ratio(proposal, v) + prior_ratio, proposal, v);
       total += log_ratio(c * variance[pack], variance[pack]);
     });
     return sum_lanes(total);

@@ -48,6 +48,7 @@ class Posterior:
 
     def __init__(self, terms: Terms, moments: Array) -> None:
         self.terms, self.moments, self.k = terms, terms.reduced(moments), terms.free_rows
+        self._evidence: Array | None = None  # it comes with the parameters
 
     @cached_property
     def batch_shape(self) -> Shape:
@@ -56,7 +57,9 @@ class Posterior:
     @cached_property
     def _parameters(self) -> tuple[Array, Array, Factor, Factor]:
         """The core's fault code, Bₙ, Vₙ and Ψₙ."""
-        fault, loc, rows, row_log_det, scale, log_det = self.terms.rows.parameters(self.moments)
+        fault, loc, rows, row_log_det, scale, log_det, self._evidence = self.terms.rows.parameters(
+            self.moments
+        )
         rows_factor = Factor(_factors.CHOLESKY, rows, row_log_det)
         return fault, loc, rows_factor, Factor(_factors.CHOLESKY, scale, log_det)
 
@@ -168,7 +171,11 @@ class UnknownCovariance(Posterior):
         return MatrixNormalInverseWishart(loc, wrap(rows), self.df, wrap(scale))
 
     def log_evidence(self) -> Array:
-        return self.terms.rows.evidence(self.moments)[1]
+        return (
+            self.terms.rows.evidence(self.moments)
+            if self._evidence is None
+            else self._evidence.copy()
+        )
 
     def predictive(self, z: Array, noise: Array) -> MultivariateT:
         (white, residual), df = self.project(z), self.student_df[..., None]

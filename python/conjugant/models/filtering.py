@@ -17,7 +17,7 @@ from conjugant.models.terms import Terms
 if TYPE_CHECKING:
     from conjugant.models.linear import LinearModel
 
-SEGMENTS = 16  # into which a long series is cut, to fill the lanes and the threads
+SEGMENTS = 64  # into which a long series is cut, to fill the lanes and the threads
 
 
 def _in_blocks(rows: Rows, length: int) -> Rows:
@@ -89,13 +89,19 @@ class Filtered(Fit):
 
     def _running(self) -> Array:
         """Each segment starts from the merged ones before it, and rotates its rows in one by one."""
-        n = self._rows.y.shape[-2]
-        blocks = _in_blocks(self._rows, max(-(-n // SEGMENTS), min(n, 64)))._replace(counts=None)
-        starts = _delayed(mo.absorb(blocks), -3)
-        for i in range(2, starts.shape[-3]):
-            starts[..., i, :, :] = _core.merge(starts[..., i - 1, :, :], 1.0, starts[..., i, :, :])
-        densities = self._terms.rows.one_step(starts, blocks)
-        return densities.reshape(*densities.shape[:-2], -1)[..., :n]
+        rows, n = self._rows, self._rows.y.shape[-2]
+        length = max(n // SEGMENTS, min(n, 256))
+        blocks = _in_blocks(rows.each(lambda a: a[..., : n - n % length, :]), length)
+        blocks, rest = (
+            blocks._replace(counts=None),
+            rows.each(lambda a: a[..., n - n % length :, :]),
+        )
+        totals = mo.absorb(blocks)
+        for i in range(1, totals.shape[-3]):
+            totals[..., i, :, :] = _core.merge(totals[..., i - 1, :, :], 1.0, totals[..., i, :, :])
+        densities = self._terms.rows.one_step(_delayed(totals, -3), blocks)
+        last = self._terms.rows.one_step(totals[..., -1, :, :], rest)
+        return np.concatenate([densities.reshape(*densities.shape[:-2], -1), last], axis=-1)
 
     def _row_by_row(self) -> Array:
         terms, single = self._terms, self._rows.each(lambda a: a[..., None, :])

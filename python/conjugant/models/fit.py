@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from conjugant import _factors
+from conjugant import _core, _factors
 from conjugant._arguments import as_shape, broadcast_batches, whole_number
 from conjugant._core import Factor
 from conjugant._typing import Array, ArrayLike, Seed, Shape, Size
@@ -132,9 +132,9 @@ class Fit(Result):
         terms, data = self._terms, self._data
         if type(data) is Independent and not data.has_scatter:
             raise ValueError("the evidence needs the scatter; give it to update_from_summary")
-        if type(data) is Independent and terms.is_plain:  # the short way, for streams
-            proper, evidence = terms.rows.evidence(data.moments)
-            if proper:
+        if self._solved is None and type(data) is Independent and terms.is_plain:  # the short way
+            evidence = terms.rows.evidence(data.moments)
+            if (evidence == evidence).all() if evidence.ndim else evidence == evidence:
                 return evidence
         self._posterior.require_proper()
         return self._posterior.log_evidence()
@@ -164,6 +164,12 @@ class Fit(Result):
         the same matrix, independent of the earlier ones.
         """
         model, data = self._model, self._data
+        if Y is not None and weights is counts is groups is None and forget == 1 and not layout:
+            # The short way for a stream of single rows, once `loo` has let go of them.
+            is_stream = self._history is None and model._takes_single_rows
+            moments = _core.absorb_one_row(data.moments, X, Y) if is_stream else None
+            if moments is not None and len(Y) == self._terms.p:  # type: ignore[arg-type]
+                return Fit(model, self._terms, Independent(moments, data.has_scatter))
         rows = model._rows(X, Y, weights, counts, self._terms, layout)
         self._terms.require_widths(rows)
         if forget != 1:

@@ -64,7 +64,7 @@ class LinearModel(Parametrised):
     The data of every verb is (X, Y) for a regression, and X alone for the other models.
     """
 
-    __slots__ = ("_beliefs", "_known_rows", "_structure", "_terms_by_width")
+    __slots__ = ("_beliefs", "_known_rows", "_structure", "_takes_single_rows", "_terms_by_width")
 
     def _set(self, beliefs: Beliefs, row_cov: Any, **parameters: Any) -> None:
         self._beliefs, self._structure, self._known_rows = beliefs, None, None
@@ -78,6 +78,7 @@ class LinearModel(Parametrised):
         elif row_cov is not None:
             row_cov, self._known_rows = positive_definite(row_cov, "row_cov")
         self._parameters = {**parameters, "row_cov": row_cov}
+        self._takes_single_rows = row_cov is None and "intercept" in parameters  # as (x, y)
 
     # What subclasses define.
 
@@ -338,9 +339,7 @@ class LinearModel(Parametrised):
             )
         forgetting(self, rows.each(lambda a: a[..., :0, :]), forget)
         window = None if window is None else whole_number(window, "window", 1)
-        return Filtered(
-            self, terms, rows.split(rows.joined())._replace(weights=rows.weights), window, forget
-        )
+        return Filtered(self, terms, rows.copied(), window, forget)
 
     def _prior_terms(self, q: int) -> Terms:
         beliefs = self._beliefs

@@ -6,7 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from conjugant._arguments import as_real, at_batch_index, broadcast_batches, positive, require
+from conjugant._arguments import (
+    as_real,
+    at_batch_index,
+    broadcast_batches,
+    finite,
+    positive,
+    require,
+)
+from conjugant._memory import TooLargeError
 from conjugant._typing import Array, ArrayLike, Shape
 
 
@@ -88,6 +96,18 @@ class Rows(NamedTuple):
         if not np.isfinite(z).all():
             raise self.non_finite_error()
         return z
+
+    def copied(self) -> Rows:
+        """With x and y as new float64 arrays. They must be finite."""
+        batch = self.batch_shape
+        try:
+            x, y = (
+                np.broadcast_to(finite(a, "", 2) if a.size else a, batch + a.shape[-2:])
+                for a in self[:2]
+            )  # type: ignore[union-attr]
+        except ValueError as error:
+            raise error if isinstance(error, TooLargeError) else self.non_finite_error() from None
+        return self._replace(x=x, y=y)
 
     def split(self, z: Array) -> Rows:
         """The inverse of `joined`, for any rows."""

@@ -13,9 +13,9 @@ from conjugant._typing import Array, ArrayLike, Selection
 from conjugant.models import moments as mo
 from conjugant.results.diagnostics import warn
 from conjugant.results.draws import Draws
-from conjugant.results.summary import Summary
 from conjugant.results.result import Estimate
 from conjugant.results.schedule import Schedule
+from conjugant.results.summary import Summary
 from conjugant.separation import tiled
 from conjugant.separation.beliefs import KNOWN, LoadingPrior, NoisePrior
 from conjugant.separation.gaussian import reference_signals
