@@ -20,7 +20,8 @@ def log_det(xp: Any, a: Array) -> Any:
     if p > 4 or a.ndim == 2:
         return log_det_of_root(xp, xp.linalg.cholesky(a))
     # Elimination entry by entry, which JAX fuses into one vector loop.
-    rows, product = [[a[..., i, j] for j in range(i + 1)] for i in range(p)], 1.0
+    rows = [[a[..., i, j] for j in range(i + 1)] for i in range(p)]
+    product: Any = 1.0
     for k in range(p):
         product = product * rows[k][k]
         for i in range(k + 1, p):

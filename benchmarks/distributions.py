@@ -23,6 +23,7 @@ import conjugant as cj
 from harness import Array, Call, Table, best_times, spd
 
 PEERS = ["SciPy", "NumPy", "JAX", "Numba"]
+SCIPY: Any = stats  # for the calls that its stubs get wrong
 rng = np.random.default_rng(0)
 
 
@@ -104,7 +105,7 @@ def normal(p: int) -> Case:
 
 def student(p: int) -> Case:
     df, m, S = 6.5, rng.normal(size=p), spd(rng, p)
-    ours, peer = partial(cj.MultivariateT, df, m, S), partial(stats.multivariate_t, m, S, df)
+    ours, peer = partial(cj.MultivariateT, df, m, S), partial(SCIPY.multivariate_t, m, S, df)
     return Case(
         f"t, p = {p}", "student", (1, p), ours, peer, (df, m, whitener(S)), (), (p * p / 2, 0)
     )
@@ -174,7 +175,7 @@ def per_item(
 def time_density(table: Table, peers: list[str], case: Case) -> None:
     d, frozen = case.ours(), case.scipy()
     x = d.sample(case.count, rng=rng)
-    calls = {
+    calls: dict[str, Call] = {
         "conjugant": partial(d.logpdf, x),
         **peer_calls(peers, case.peer, case.shape, x, *case.for_density),
     }
@@ -190,7 +191,7 @@ def time_density(table: Table, peers: list[str], case: Case) -> None:
 
 def time_draws(table: Table, peers: list[str], case: Case) -> None:
     d, frozen = case.ours(), case.scipy()
-    calls = {"conjugant": partial(d.sample, case.count, rng=rng)}
+    calls: dict[str, Call] = {"conjugant": partial(d.sample, case.count, rng=rng)}
     calls |= peer_calls(peers, f"draw_{case.peer}", case.shape, case.count, *case.for_draws)
     check_draws(d, calls)
     scipy = partial(frozen.rvs, random_state=rng) if "SciPy" in peers else None
@@ -212,7 +213,7 @@ def time_own_parameters(table: Table, peers: list[str], n: int, p: int) -> None:
 
     def scipy(few: int) -> None:
         for point, *own in zip(x[:few], *given, strict=False):
-            stats.matrix_t.logpdf(point, *own, df) if n else stats.wishart.logpdf(point, df, *own)
+            SCIPY.matrix_t.logpdf(point, *own, df) if n else stats.wishart.logpdf(point, df, *own)
 
     label = f"matrix T, {n}×{p}" if n else f"Wishart, p = {p}"
     table.add(
@@ -274,7 +275,7 @@ def time_threads() -> None:
             ("logpdf", partial(d.logpdf, x)),
             ("draw", partial(d.sample, count, rng=rng)),
         ]:
-            times = {}
+            times: dict[str, float] = {}
             for key, threads in [("conjugant", 2), ("one thread", 1)]:
                 with harness.threads(threads):
                     times |= per_item({key: call}, count, None)

@@ -45,7 +45,8 @@ def autoregressive(rng: Generator, m: int, n: int) -> Array:
 
 
 def waveforms(rng: Generator, m: int, n: int) -> Array:
-    """scikit-learn's ICA example: a sine, a square wave and a sawtooth, each with its own roughness."""
+    """scikit-learn's ICA example: a sine, a square wave and a sawtooth, each with its own
+    roughness."""
     t = np.linspace(0, 8, n)
     return np.asarray(
         np.c_[np.sin(2 * t), np.sign(np.sin(3 * t)), signal.sawtooth(2 * np.pi * t)]
@@ -67,7 +68,10 @@ KINDS: dict[str, Callable[[Generator, int, int], Array]] = {
 
 
 def mix(rng: Generator, sources: Array, p: int, snr: float) -> tuple[Array, Array, Array]:
-    """The recording, the standardised sources and the mixing matrix. Each sensor has this SNR in dB."""
+    """The recording, the standardised sources and the mixing matrix.
+
+    Each sensor has this SNR in dB.
+    """
     sources = (sources - sources.mean(0)) / sources.std(0)
     m = sources.shape[1]
     while True:  # a matrix that neither is nearly singular nor has two nearly parallel columns
@@ -103,7 +107,8 @@ def amari(unmixing: Array, mixing: Array) -> float:
 
 
 def sobi(x: Array, m: int, lags: int = 20) -> Array:
-    """Belouchrani and others (1997): Jacobi rotations that jointly diagonalise lagged covariances."""
+    """Belouchrani and others (1997): Jacobi rotations that jointly diagonalise lagged
+    covariances."""
     variances, axes = np.linalg.eigh(np.cov(x.T))
     unmixing = (axes[:, -m:] / np.sqrt(variances[-m:])).T
     z = (x - x.mean(0)) @ unmixing.T

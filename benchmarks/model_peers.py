@@ -45,7 +45,10 @@ def one_row(gram: Array, x: Array, y: Array, df: float, direct: bool) -> float:
 def joint_draws(
     rng: np.random.Generator, count: int, loc: Array, rows: Array, df: float, scale: Array
 ) -> tuple[Array, Array]:
-    """`rows` and `scale` are Cholesky factors. The draws run along the last axis, for long loops."""
+    """`rows` and `scale` are Cholesky factors.
+
+    The draws run along the last axis, for long loops.
+    """
     k, p = loc.shape
     b = np.zeros((p, p, count))
     b[np.tril_indices(p, -1)] = rng.standard_normal((p * (p - 1) // 2, count))
@@ -114,7 +117,10 @@ def loops(k: int, p: int) -> dict[str, Callable[..., Any]]:
 
     @jit
     def gibbs(rng: Any, X: Array, Y: Array, df: float, sweeps: int) -> Any:
-        """With B ~ MatrixNormal(0, I, I) apart from Σ. In the eigenbasis of X'X, its rows are independent."""
+        """With B ~ MatrixNormal(0, I, I) apart from Σ.
+
+        In the eigenbasis of X'X, its rows are independent.
+        """
         values, axes = np.linalg.eigh(X.T @ X)
         xy, yy, axes = axes.T @ (X.T @ Y), Y.T @ Y, np.ascontiguousarray(axes)
         coef, cov = np.empty((sweeps, k, p)), np.empty((sweeps, p, p))

@@ -53,7 +53,9 @@ def time_long_fit(table: Table, n: int, k: int, p: int) -> None:
     calls["conjugant"]()
     assert tracemalloc.get_traced_memory()[1] < 1e6, "the data was copied"
     tracemalloc.stop()
-    times = nanoseconds(calls | {"NumPy: blocks": partial(calls["NumPy: whole"], 2048)}, n)
+    times = nanoseconds(
+        calls | {"NumPy: blocks": partial(peers.normal_equations, X, Y, DF, 2048)}, n
+    )
     limit = 1e9 * harness.time_at_limit(n * (k + p), n * (k + p) * (k + p + 1) / 2) / n
     table.add(f"a row of one fit, n = {n:,}, k = {k}, p = {p}", times, 2, limit)
 
@@ -128,7 +130,8 @@ def time_gibbs(table: Table, n: int, k: int, p: int, draws: int) -> None:
     chains = [np.stack(parts)[:, 250:] for parts in zip(*calls["Numba"](), strict=True)]
     results = [calls["conjugant"](), cj.Draws(dict(zip(("coef", "cov"), chains, strict=True)))]
     for name in ("coef", "cov"):
-        np.testing.assert_allclose(*(result[name].std((0, 1)) for result in results), rtol=0.15)
+        ours, theirs = (result[name].std((0, 1)) for result in results)
+        np.testing.assert_allclose(ours, theirs, rtol=0.15)
     sizes = [np.mean([ess.mean() for ess in result.ess().values()]) for result in results]
     times = {
         key: t / size for (key, t), size in zip(nanoseconds(calls, 1).items(), sizes, strict=True)

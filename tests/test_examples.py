@@ -15,6 +15,7 @@ from scipy.io import wavfile
 import conjugant as cj
 from signals import record, si_sdr, voices
 
+pytestmark = pytest.mark.any_level
 ROOT = Path(__file__).parents[1]
 
 

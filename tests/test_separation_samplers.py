@@ -58,7 +58,8 @@ def draw_loadings(rng, prior, noise):
 
 
 def draw_source_prior(rng, sources, tiles):
-    """One source's hyperparameters, and its tiles' variances and means, under the prior that ships."""
+    """One source's hyperparameters, and its tiles' variances and means, under the prior
+    that ships."""
     if isinstance(sources, cj.SparseSources):
         shape, rate, sd, least = sources._settings
         while (alpha := np.exp(sd * rng.normal())) < least:

@@ -97,7 +97,7 @@ def _recurrence(factor: Factor) -> Array:
     """The steps of a diagonal or a recurrence."""
     if factor.form == RECURRENCE:
         return factor.values
-    return factor.values[..., None] * (np.arange(4) == NOISE)
+    return np.asarray(factor.values[..., None] * (np.arange(4) == NOISE))
 
 
 def _reversed_transpose(factor: Factor) -> Factor:

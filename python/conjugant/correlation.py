@@ -48,7 +48,9 @@ class Correlation(PositiveDefinite):
         """For rows with so many earlier ones in their group, of which the next row may be too."""
         require_memory(8.0 * len(earlier) * rho.size)
         noise, decay, gain = cls._steps(rho[..., None], earlier)
-        columns = np.broadcast_arrays(1.0, noise, goes_on * decay, goes_on * gain)
+        columns = np.broadcast_arrays(
+            1.0, noise, np.where(goes_on, decay, 0.0), np.where(goes_on, gain, 0.0)
+        )
         return _factors.make(_factors.RECURRENCE, np.stack(columns, axis=-1))
 
     @staticmethod

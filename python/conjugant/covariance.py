@@ -85,7 +85,7 @@ class Covariance(PositiveDefinite):
         root = finite(L, "L", 2)
         if root.shape[-1] != root.shape[-2]:
             raise ValueError(f"L must be square, but has shape {root.shape}")
-        rows, cols = np.indices(root.shape[-2:], sparse=True)
+        rows, cols = np.ogrid[: root.shape[-1], : root.shape[-1]]
         for bad, need in [
             ((rows < cols) & (root != 0), "be lower triangular (transpose an upper factor)"),
             ((rows == cols) & (root <= 0), "have a positive diagonal"),

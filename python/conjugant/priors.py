@@ -35,7 +35,8 @@ __all__ = ["from_data", "from_moments", "g_prior", "maximize_evidence", "ridge"]
 def from_data(
     X: ArrayLike, Y: ArrayLike | None = None, *, weight: float = 1.0, intercept: bool = True
 ) -> Any:
-    """The prior that an earlier experiment leaves behind, with each of its rows counted `weight` times.
+    """The prior that an earlier experiment leaves behind, with each of its rows counted `weight`
+    times.
 
     Values x give a NormalInverseGamma, rows X a NormalInverseWishart, and (X, Y) a
     MatrixNormalInverseWishart: the posterior under the vague prior. Matrices X of shape (N, n, p)
@@ -63,7 +64,8 @@ def from_data(
 
 
 def _inverse_wishart(mean: ArrayLike, variance: ArrayLike) -> InverseWishart:
-    """The variances of the diagonal are 2 meanᵢᵢ² / (df - p - 3); one df matches them on average."""
+    """The variances of the diagonal are 2 meanᵢᵢ² / (df - p - 3); one df matches them on
+    average."""
     matrix = np.asarray(positive_definite(mean, "the mean of the covariance")[0])
     p, variances = matrix.shape[-1], as_real(variance, "variance")
     variances = np.diagonal(variances, 0, -2, -1) if variances.ndim == matrix.ndim else variances
@@ -259,6 +261,7 @@ def maximize_evidence(
     for name, step in zip(multiplied, found.x, strict=False):
         if abs(step) > 12:
             warn(
-                f"The evidence is highest as {name} goes to its {'upper' if step > 0 else 'lower'} limit, or far from the given prior."
+                f"The evidence is highest as {name} goes to its {'upper' if step > 0 else 'lower'}"
+                " limit, or far from the given prior."
             )
     return candidate(found.x)

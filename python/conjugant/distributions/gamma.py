@@ -96,7 +96,7 @@ class InverseGamma(ScalarDistribution):
         return self._moment(1)
 
     def _mode(self) -> ArrayLike:
-        return self._scale / (self._shape + 1)
+        return np.asarray(self._scale / (self._shape + 1))
 
     def _variance(self) -> ArrayLike:
         a = self._shape

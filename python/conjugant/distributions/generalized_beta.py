@@ -82,7 +82,7 @@ class GeneralizedBeta(ScalarDistribution):
         flip = np.where(lower < upper, lower > below_middle, upper <= above_middle)
         near, far = np.where(flip, upper, lower), np.where(flip, lower, upper)
         inset = self._width * beta_quantile(near, far, *self._shapes(flip))
-        return np.where(flip, self._high - inset, self._low + inset)
+        return np.asarray(np.where(flip, self._high - inset, self._low + inset))
 
     def _shapes(self, flip: Array) -> tuple[Array, Array]:
         return np.where(flip, self._b, self._a), np.where(flip, self._a, self._b)
@@ -119,6 +119,5 @@ class Uniform(GeneralizedBeta):
         return np.asarray(np.clip((x - self._low) / self._width, 0, 1))
 
     def _quantile(self, lower: Array, upper: Array) -> ArrayLike:
-        return np.where(
-            lower < upper, self._low + lower * self._width, self._high - upper * self._width
-        )
+        low, high = self._low + lower * self._width, self._high - upper * self._width
+        return np.asarray(np.where(lower < upper, low, high))

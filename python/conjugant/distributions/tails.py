@@ -118,7 +118,7 @@ def _checked(
     """
 
     def beyond(x: Array, prob: Array, is_upper: Any, *parameters: Any) -> Array:
-        return np.where(is_upper, -1, 1) * (tail(x, is_upper, *parameters) - prob)
+        return np.asarray(np.where(is_upper, -1, 1) * (tail(x, is_upper, *parameters) - prob))
 
     def bisect(guess: Array, *args: Any) -> Array:
         shape = np.broadcast(guess, *args).shape

@@ -56,7 +56,8 @@ class ScalarPriors(NamedTuple):
 
 
 def _standard_range(low: Array, high: Array) -> tuple[Array, Array, Array]:
-    """log Φ at both ends of a normal interval, mirrored so that it lies mostly below 0; and the sign."""
+    """log Φ at both ends of a normal interval, mirrored so that it lies mostly below 0; and the
+    sign."""
     sign = np.where(low + high > 0, -1.0, 1.0)
     ends = np.sort(np.broadcast_arrays(sign * low, sign * high), axis=0)
     return special().log_ndtr(ends[0]), special().log_ndtr(ends[1]), sign
@@ -117,7 +118,8 @@ class Bounded(Posterior):
         return InverseGamma(shape + self.n / 2, scale=scale + self._scatter_about(mean) / 2)
 
     def _spread_density(self, spread: Array) -> Array:
-        """Prior × likelihood with the mean integrated out, which is their ratio to its conditional."""
+        """Prior × likelihood with the mean integrated out, which is their ratio to its
+        conditional."""
         prior, variance = self.priors.mean, 1 / spread if self.priors.of_precision else spread
         own = self.priors.spread.logpdf(spread)
         if isinstance(prior, np.ndarray):
@@ -157,7 +159,10 @@ class Bounded(Posterior):
         return self._marginal[0]
 
     def cov(self) -> dict[str, Distribution]:
-        """The variance and the precision. The one without the prior is tabulated by its logarithm."""
+        """The variance and the precision.
+
+        The one without the prior is tabulated by its logarithm.
+        """
         own, names = (
             self._marginal[0],
             ["variance", "precision"][:: -1 if self.priors.of_precision else 1],
@@ -183,7 +188,11 @@ class Bounded(Posterior):
     def predictive(self, z: Array, noise: Array) -> Any:
         return self.project(z)
 
-    joint_predictive = leave_one_out = predictive
+    def joint_predictive(self, z: Array, noise_root: Array) -> Any:
+        return self.project(z)
+
+    def leave_one_out(self, z: Array, weights: Array) -> Any:
+        return self.project(z)
 
     def _unknown(self, mean: Array, variance: Array) -> dict[str, Array]:
         pairs = [("coef", mean, self.priors.mean), ("cov", variance, self.priors.spread)]

@@ -50,7 +50,7 @@ class Link(NamedTuple):
 class Data(Stored):
     """The fields are arrays whose last two axes follow the batch, unless they are `_shared`."""
 
-    __slots__ = ()
+    __slots__: tuple[str, ...] = ()
     _shared: tuple[str, ...] = ()
     anchors: Array  # (..., count, q + p): the rows or means to which new rows are tied
 
@@ -138,7 +138,10 @@ class Independent(Data):
 
 
 class Series(Data):
-    """Markov rows. The pieces are the half-differences of neighbours, their means, and both ends."""
+    """Markov rows.
+
+    The pieces are the half-differences of neighbours, their means, and both ends.
+    """
 
     __slots__ = ("anchors", "differences", "first", "length", "middles")
     _shared = ("length",)
@@ -213,7 +216,10 @@ class Series(Data):
 
 
 class Groups(Data):
-    """Intraclass rows. The pieces are the scatter within groups, and the means of each group size."""
+    """Intraclass rows.
+
+    The pieces are the scatter within groups, and the means of each group size.
+    """
 
     __slots__ = ("anchors", "labels", "sizes", "within")
     _shared = ("labels", "sizes")

@@ -94,14 +94,18 @@ class Posterior:
             others = f"a linear combination of {' and '.join(partners)}"
             cause = f"{names[column]} is {others if partners else 'constant'}"
         remedy = "; `fit.select(fit.proper)` keeps the other data sets" if batch else ""
-        return f"the posterior{at_batch_index(item)} is improper: {cause}. Use a proper prior or other data{remedy}"
+        return (
+            f"the posterior{at_batch_index(item)} is improper: {cause}."
+            f" Use a proper prior or other data{remedy}"
+        )
 
     def require_proper(self) -> None:
         if not self.proper.all():
             raise ValueError(self.reason(~self.proper))
 
     def project(self, z: Array) -> tuple[Array, Array]:
-        """For rows (..., r, m): the w with w'w = x'Vₙx, and the residuals from the posterior mean."""
+        """For rows (..., r, m): the w with w'w = x'Vₙx, and the residuals from the
+        posterior mean."""
         terms, k = self.terms, self.k
         if terms.known_coef is not None:
             residual = terms.residual(z, terms.known_coef) + np.zeros((*self.batch_shape, 1, 1))
@@ -211,7 +215,8 @@ class UnknownCovariance(Posterior):
         cov = self.cov().scale
         if np.any(divisor <= 0):
             raise ValueError(
-                "the posterior of the precision is highest at 0, so there is no mode; it needs more data"
+                "the posterior of the precision is highest at 0, so there is no mode;"
+                " it needs more data"
             )
         return {
             "cov": cov / divisor[..., None, None],

@@ -123,7 +123,8 @@ class Fit(Result):
         """The log marginal likelihood of the data. It needs a proper prior."""
         if not self._terms.is_proper:
             raise ValueError(
-                "the evidence needs a proper prior for every unknown parameter, the intercept included;"
+                "the evidence needs a proper prior for every unknown parameter,"
+                " the intercept included;"
                 " `log_bayes_factor` can compare fits that share their vague part"
             )
         return self._relative_log_evidence()
@@ -383,12 +384,14 @@ def log_bayes_factor(a: Any, b: Any) -> Array:
     ]
     if vague_parts[0] != vague_parts[1]:
         raise ValueError(
-            "the fits must share their vague part: the same flat coefficients, and the covariance in both or neither"
+            "the fits must share their vague part: the same flat coefficients,"
+            " and the covariance in both or neither"
         )
     comparable = all(fit._model._parameters["row_cov"] is None for fit in (first, second))
     if comparable and not _have_equal_moments(first, second):
         raise ValueError(
-            "the fits must be to the same responses, and to the same predictors where those have a flat prior"
+            "the fits must be to the same responses,"
+            " and to the same predictors where those have a flat prior"
         )
     return np.asarray(first._relative_log_evidence() - second._relative_log_evidence())[()]
 

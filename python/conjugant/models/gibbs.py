@@ -93,7 +93,8 @@ class RegressionProblem:
         return _factors.side_by_side(x.mT, y.mT).mT
 
     def _choose_coordinates(self, z: Array) -> None:
-        """A basis in which the data's and the prior's precisions are both diagonal, and sum to 1."""
+        """A basis in which the data's and the prior's precisions are both diagonal, and
+        sum to 1."""
         terms, k = self._terms, self._terms.free_rows
         x, y = z[..., :k, :], z[..., k:, :]
         # B = unshift · B̃ + the mean response in its first row.
@@ -126,7 +127,8 @@ class RegressionProblem:
             if (perfect := pivots <= 1e-13 * size).any():
                 *item, column = np.argwhere(perfect)[0]
                 raise ValueError(
-                    f"the posterior{at_batch_index(item)} is improper: response {column} can be fitted"
+                    f"the posterior{at_batch_index(item)} is improper:"
+                    f" response {column} can be fitted"
                     f" perfectly. Give {terms.beliefs.cov_name} a proper prior"
                 )
         self._scatter = self.scale + residual @ residual.mT
@@ -139,7 +141,8 @@ class RegressionProblem:
         return _factors.side_by_side(np.zeros((whitener.shape[-2], flat)), whitener)
 
     def _prior_rows(self, variances: Array) -> Array:
-        """Rows of k columns that carry about the prior's information, on the scale of the data's."""
+        """Rows of k columns that carry about the prior's information, on the scale of the
+        data's."""
         terms, normal = self._terms, self._terms.normal
         if normal is None:
             return np.zeros((0, terms.k))
@@ -241,7 +244,8 @@ class RegressionProblem:
         }
 
     def sample(self, schedule: Schedule, init: Mapping[str, Any]) -> dict[str, Array]:
-        """Chains start apart: half where the data put B, half where the prior does, and rescaled."""
+        """Chains start apart: half where the data put B, half where the prior does, and
+        rescaled."""
         shape = (schedule.chains, *[1] * len(self._batch))
         order = np.arange(schedule.chains).reshape(shape)
         theta = np.where(order[..., None, None] % 2, self.prior_mean, 0.0)
@@ -282,10 +286,12 @@ class RegressionProblem:
             raise ValueError(f"init must broadcast to (chains, *batch) = {batch}")
 
     def find_mode(self) -> tuple[dict[str, Array], Array]:
-        """The best of several climbs, since a prior that conflicts with the data makes two peaks."""
+        """The best of several climbs, since a prior that conflicts with the data makes two
+        peaks."""
         if np.any(self.df + self.mode_offset <= 0):
             raise ValueError(
-                "the posterior of the precision is highest at 0, so there is no mode; it needs more data"
+                "the posterior of the precision is highest at 0, so there is no mode;"
+                " it needs more data"
             )
         order = np.arange(4).reshape(4, *[1] * len(self._batch))
         theta = np.where(order[..., None, None] % 2, self.prior_mean, 0.0)
@@ -296,6 +302,7 @@ class RegressionProblem:
         best = (heights.argmax(0), *np.indices(self._batch, sparse=True))
         if np.isnan(trace[best][..., -1]).any():
             warn(
-                f"find_map has not converged in {MOST_SWEEPS} sweeps; the posterior may have no mode. Use `sample`."
+                f"find_map has not converged in {MOST_SWEEPS} sweeps;"
+                " the posterior may have no mode. Use `sample`."
             )
         return self._outputs(*(a[:, 0][best] for a in (coef, cov, rho))), trace[best]

@@ -1,7 +1,7 @@
 """Exact leave-one-out densities.
 
-With Q = Φ⁻¹, leaving out row i takes Qᵢᵢ z z' from the cross-products, where z = (Q Z)ᵢ / Qᵢᵢ is the
-row less what the others predict of it. For independent rows, z is the row and Qᵢᵢ its weight.
+With Q = Φ⁻¹, leaving out row i takes Qᵢᵢ z z' from the cross-products, where z = (Q Z)ᵢ / Qᵢᵢ is
+the row less what the others predict of it. For independent rows, z is the row and Qᵢᵢ its weight.
 """
 
 from __future__ import annotations
@@ -48,7 +48,8 @@ def leave_one_out(model: LinearModel, posterior: Posterior, rows: Rows, labels: 
     terms, n, data = posterior.terms, rows.y.shape[-2], model._summarise(rows, labels)
     if not mo.agree(terms.reduced(data.moments_at(model._rho)), posterior.moments):
         raise ValueError(
-            "these are not the fit's rows, or its arrays have been edited; give all its rows: fit.loo(X, Y)"
+            "these are not the fit's rows, or its arrays have been edited; give all its rows:"
+            " fit.loo(X, Y)"
         )
     z, counts = (
         mo.with_constant(rows.joined(), 1.0),
@@ -83,7 +84,8 @@ def leave_one_out(model: LinearModel, posterior: Posterior, rows: Rows, labels: 
         if not rest.proper.all():
             item = np.argwhere(~rest.proper)[0]
             raise ValueError(
-                f"row {row}{at_batch_index(item)} cannot be left out: without it, {rest.reason(~rest.proper)}"
+                f"row {row}{at_batch_index(item)} cannot be left out: without it,"
+                f" {rest.reason(~rest.proper)}"
             )
         predicted = rest.predictive(left_out[..., row, None, :], 1 / weights[..., row, None])
         density[..., row] = predicted.logpdf(np.zeros(terms.p))[..., 0]

@@ -49,7 +49,8 @@ def covariance_belief(value: Any, name: str) -> tuple[Any, Factor | InverseWisha
 def joint_belief(prior: Any, **others: Any) -> ConjugatePrior | None:
     if prior is not None and not isinstance(prior, ConjugatePrior):
         raise TypeError(
-            f"prior must be a joint conjugate prior, such as a NormalInverseWishart, but is a {type(prior).__name__}"
+            "prior must be a joint conjugate prior, such as a NormalInverseWishart,"
+            f" but is a {type(prior).__name__}"
         )
     if prior is not None and (
         given := [name for name, value in others.items() if value is not None]
@@ -103,7 +104,8 @@ class LinearModel(Parametrised):
         return {"coef": "coef", "cov": "cov"}
 
     def _dress(self, name: str, posterior: Any) -> Any:
-        """The engine's distribution of a parameter, of new "rows" or of the "joint", for the user."""
+        """The engine's distribution of a parameter, of new "rows" or of the "joint", for
+        the user."""
         return posterior
 
     def _responses(self, y: Array) -> Array:
@@ -266,7 +268,8 @@ class LinearModel(Parametrised):
         groups: ArrayLike | None = None,
         **layout: Any,
     ) -> ModelDraws:
-        """Posterior draws: independent where the posterior is exact, and otherwise by Gibbs sampling.
+        """Posterior draws: independent where the posterior is exact, and otherwise by Gibbs
+        sampling.
 
         A NaN response is missing. Its draws are `["missing"]`, in the order of `np.isnan(Y)`.
 
@@ -346,7 +349,8 @@ class LinearModel(Parametrised):
         if beliefs.responses is not None and (terms := self._terms(q, beliefs.responses)).is_proper:
             return terms
         raise ValueError(
-            f"this needs a value or a proper prior for all of {beliefs.coef_name} and for {beliefs.cov_name}"
+            f"this needs a value or a proper prior for all of {beliefs.coef_name} and for"
+            f" {beliefs.cov_name}"
         )
 
     def _no_data(self, terms: Terms) -> Any:

@@ -1,4 +1,7 @@
-"""The Normal model of matrices. With one side known, it is a regression of the rows on their place."""
+"""The Normal model of matrices.
+
+With one side known, it is a regression of the rows on their place.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +17,7 @@ from conjugant._core import Factor
 from conjugant._memory import require_memory
 from conjugant._typing import Array, ArrayLike, Seed, Shape, Size
 from conjugant.covariance import positive_definite, wrap
-from conjugant.distributions.base import Parameter, Parametrised
+from conjugant.distributions.base import Distribution, Parameter, Parametrised
 from conjugant.distributions.matrix_normal import MatrixNormal
 from conjugant.distributions.multivariate_normal import MultivariateNormal
 from conjugant.distributions.wishart import InverseWishart
@@ -52,7 +55,8 @@ def _observations(X: ArrayLike) -> Array:
     if not np.isfinite(x).all():
         item, row, column = np.argwhere(~np.isfinite(x))[0]
         raise ValueError(
-            f"X holds {x[item, row, column]} in matrix {item}, row {row}, column {column}; it must be finite"
+            f"X holds {x[item, row, column]} in matrix {item}, row {row}, column {column};"
+            " it must be finite"
         )
     return x
 
@@ -69,7 +73,8 @@ class MatrixNormalModel(Parametrised):
     """X[0], ..., X[N - 1] are independent draws from MatrixNormal(mean, row_cov, col_cov).
 
     Each parameter is a value (it is known), a distribution (its prior), or left out (vague). The
-    likelihood cannot tell (c · row_cov, col_cov / c) apart: with both vague, |row_cov| is fixed at 1.
+    likelihood cannot tell (c · row_cov, col_cov / c) apart: with both vague, |row_cov| is fixed at
+    1.
 
     Parameters
     ----------
@@ -87,7 +92,8 @@ class MatrixNormalModel(Parametrised):
         for name, value in [("row_cov", row_cov), ("col_cov", col_cov)]:
             if isinstance(value, Parametrised) and not isinstance(value, InverseWishart):
                 raise TypeError(
-                    f"the prior of {name} must be an InverseWishart, but is a {type(value).__name__}"
+                    f"the prior of {name} must be an InverseWishart,"
+                    f" but is a {type(value).__name__}"
                 )
             is_kept = (
                 value is None
@@ -107,14 +113,10 @@ class MatrixNormalModel(Parametrised):
                 else positive_definite(value, name, size)[1]
             )
         for name, belief, needed in zip(NAMES, beliefs, [(n, p), (n, n), (p, p)], strict=True):
-            if isinstance(belief, Factor):
-                shape = wrap(belief).shape
+            if isinstance(belief, Distribution):
+                shape = belief.batch_shape + belief.event_shape
             else:
-                shape = (
-                    belief.batch_shape + belief.event_shape
-                    if isinstance(belief, Parametrised)
-                    else np.shape(belief)
-                )  # type: ignore[attr-defined]
+                shape = wrap(belief).shape if isinstance(belief, Factor) else np.shape(belief)
             if belief is not None and shape != (
                 (n * p,) if isinstance(belief, MultivariateNormal) else needed
             ):
@@ -136,7 +138,8 @@ class MatrixNormalModel(Parametrised):
     def _require_closed_form(self, instead: str) -> None:
         if not self._has_closed_form:
             raise ValueError(
-                f"a closed form needs both covariances known, or one known and no prior on mean; use {instead}"
+                "a closed form needs both covariances known, or one known and no prior on mean;"
+                f" use {instead}"
             )
 
     def _known(self, n: int, p: int) -> dict[str, Array]:
@@ -180,7 +183,8 @@ class MatrixNormalModel(Parametrised):
             and free * n * p < n * n + p * p - np.gcd(n, p) ** 2 + (min(n, p) > 1)
         ):
             raise ValueError(
-                f"the posterior is improper: {count} matrices cannot determine both covariances; give them proper priors"
+                f"the posterior is improper: {count} matrices cannot determine both covariances;"
+                " give them proper priors"
             )
         sides = []
         for name, side, axis in [("row_cov", rows, 2), ("col_cov", cols, 1)]:
@@ -192,9 +196,10 @@ class MatrixNormalModel(Parametrised):
                 _core.lower_root(stacked).diagonal() <= 1e-13 * abs(stacked).sum(1)
             ):
                 raise ValueError(
-                    f"the posterior is improper: the data do not determine {name}; give it a proper prior"
+                    f"the posterior is improper: the data do not determine {name};"
+                    " give it a proper prior"
                 )
-            start = side.mode() if isinstance(side, InverseWishart) else np.diag(spread)
+            start: Any = side.mode() if isinstance(side, InverseWishart) else np.diag(spread)
             start = (
                 _factors.matrix(side)
                 if isinstance(side, Factor)
@@ -295,7 +300,8 @@ class MatrixNormalModel(Parametrised):
                 "found exactly",
             )
         problem, schedule = self._chain(x, {}), Schedule.for_modes(1, MOST_SWEEPS)
-        # A prior that conflicts with the data makes two peaks: start with a small and a large spread.
+        # A prior that conflicts with the data makes two peaks: start with a small and a large
+        # spread.
         climbs = [
             _core.run_matrix_normal(problem, np.array([spread]), schedule, True)
             for spread in (1e-4, 1e8)
@@ -305,7 +311,8 @@ class MatrixNormalModel(Parametrised):
         )
         if np.isnan(trace[-1]):
             warn(
-                f"find_map has not converged in {MOST_SWEEPS} sweeps; the posterior may have no mode. Use `sample`."
+                f"find_map has not converged in {MOST_SWEEPS} sweeps;"
+                " the posterior may have no mode. Use `sample`."
             )
         values = {name: value[0, 0] for name, value in zip(NAMES, results, strict=True)}
         return Estimate(values | self._known(*x.shape[1:]), "by iterated conditional modes", trace)
@@ -392,7 +399,10 @@ class MatrixFit(Result):
         )
 
     def _fit(self, count: float, average: Array, deviations: Array) -> Fit:
-        """From the average and any matrices with the deviations' scatter. A leading axis is a batch."""
+        """From the average and any matrices with the deviations' scatter.
+
+        A leading axis is a batch.
+        """
         if self._flip:
             average, deviations = average.mT, deviations.mT
         terms, (n, p), white = self._inner._terms, average.shape[-2:], self._rows.whiten

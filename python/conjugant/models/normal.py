@@ -118,7 +118,8 @@ class MultivariateNormalModel(MeanModel):
         if x.ndim < 2:
             if x.size != (terms.p if terms else self._beliefs.responses):
                 raise ValueError(
-                    f"X must have shape (n, p), but has {x.shape}; use X[None] for one row, or X[:, None] for one variable"
+                    f"X must have shape (n, p), but has {x.shape}; use X[None] for one row,"
+                    " or X[:, None] for one variable"
                 )
             x = x.reshape(1, -1)
         return Rows.of_responses(x, "X")
@@ -160,7 +161,8 @@ def _scalar_belief(value: Any, name: str, family: type, check: Any) -> Any:
         return None if value is None else check(value, name)
     if not isinstance(value, family | Uniform):
         raise TypeError(
-            f"the prior of {name} must be a {family.__name__} or a Uniform, but is a {type(value).__name__}"
+            f"the prior of {name} must be a {family.__name__} or a Uniform,"
+            f" but is a {type(value).__name__}"
         )
     if isinstance(value, Uniform) and name != "mean" and np.any(value.low < 0):
         raise ValueError(f"the prior of {name} must not reach below 0, but low is {value.low}")
@@ -170,9 +172,9 @@ def _scalar_belief(value: Any, name: str, family: type, check: Any) -> Any:
 class NormalModel(MeanModel):
     """The values of x, of shape (..., n), are normal with this mean and variance or precision.
 
-    Each parameter is a value (it is known), a distribution (its prior), or left out (vague). Results
-    answer to "mean", "variance" and "precision". Every verb takes `axis=`, the axis of x that holds
-    the observations.
+    Each parameter is a value (it is known), a distribution (its prior), or left out (vague).
+    Results answer to "mean", "variance" and "precision". Every verb takes `axis=`, the axis of x
+    that holds the observations.
 
     Parameters
     ----------
@@ -206,7 +208,8 @@ class NormalModel(MeanModel):
         precision = _scalar_belief(precision, "precision", Gamma, positive)
         joint = joint_belief(prior, mean=mean, variance=variance, precision=precision)
 
-        coef = cov = None  # a Uniform is left vague here, and `Bounded` takes over
+        coef: Any = None  # a Uniform is left vague here, and `Bounded` takes over
+        cov = None
         if isinstance(mean, Normal):
             coef = MultivariateNormal(mean._loc[..., None], mean._variance()[..., None, None])
         elif isinstance(mean, np.ndarray):
@@ -235,7 +238,8 @@ class NormalModel(MeanModel):
         x = np.atleast_1d(as_data(X, "x"))
         if axis is None and x.ndim > 1 and x.shape[-1] == 1 and x.size > 1:
             raise ValueError(
-                f"x of shape {x.shape} is ambiguous: use x[:, 0] for one sample, or axis=-1 for many of one value each"
+                f"x of shape {x.shape} is ambiguous: use x[:, 0] for one sample,"
+                " or axis=-1 for many of one value each"
             )
         return Rows.of_responses((x if axis is None else np.moveaxis(x, axis, -1))[..., None], "x")
 
@@ -256,7 +260,8 @@ class NormalModel(MeanModel):
         super()._require_closed_form(terms, instead)
         if self._priors.are_bounded and terms.known_coef is None and terms.known_cov is None:
             raise ValueError(
-                f"with a Uniform prior and two unknown parameters there is no closed form; use {instead}"
+                "with a Uniform prior and two unknown parameters there is no closed form;"
+                f" use {instead}"
             )
 
     def _require_imputable(self) -> None:

@@ -53,11 +53,14 @@ class Potency(Result):
     def keys(self) -> tuple[Any, ...]:
         return tuple(self._posteriors)
 
-    def _get(self, name: Any) -> Tabulated:
+    def _get(self, name: Any) -> Any:
         return self._posteriors[name]
 
     def fieller(self, name: Any, prob: float = 0.95) -> tuple[float, float, float]:
-        """The classical (estimate, low, high), for one response. It is (.., 0, inf) if unbounded."""
+        """The classical (estimate, low, high), for one response.
+
+        It is (.., 0, inf) if unbounded.
+        """
         self[name]
         if not self._lines:
             raise ValueError("Fieller's limits are for one response; use the posterior's interval")
@@ -193,7 +196,8 @@ def relative_potency(
     )
     if y.ndim != 2 or log_dose.shape != y.shape[:1]:
         raise ValueError(
-            f"response of shape {y.shape} and dose of shape {log_dose.shape} must have one row for each unit"
+            f"response of shape {y.shape} and dose of shape {log_dose.shape} must have one row for"
+            " each unit"
         )
     if prior is not None and (not isinstance(prior, ScalarDistribution) or prior.batch_shape):
         raise TypeError("prior must be one scalar distribution, of the log potency")
@@ -218,7 +222,8 @@ def relative_potency(
         raise ValueError("dose must vary within a preparation, or there is no slope")
     if error[1] < p or np.any(_core.lower_root(error[0].T).diagonal() <= 1e-12 * abs(y).sum(0)):
         raise ValueError(
-            f"the assay cannot estimate the noise of {p} responses from {error[1]} residual df, or fits them perfectly"
+            f"the assay cannot estimate the noise of {p} responses from {error[1]} residual df,"
+            " or fits them perfectly"
         )
     pairs = {
         "slope": (level, parallel),
@@ -245,7 +250,7 @@ def relative_potency(
             lines[name] = np.r_[
                 coef[:, 0], (unscaled * noise / error[1])[[0, 0, 1], [0, 1, 1]], error[1]
             ]
-        else:  # one potency means that the gap is a multiple of the slope: the smaller root vanishes
+        else:  # under one potency the gap is a multiple of the slope, and the smaller root is 0
             root = np.linalg.eigvals(
                 np.linalg.solve(unscaled, coef @ np.linalg.solve(noise, coef.T))
             ).real.min()
@@ -258,7 +263,8 @@ def relative_potency(
     ]
     if tests["slope"] >= LEVEL:
         problems.append(
-            f"The slope is too weak to bound the potency (p = {tests['slope']:.3g}); the prior sets the limits."
+            f"The slope is too weak to bound the potency (p = {tests['slope']:.3g});"
+            " the prior sets the limits."
         )
     if problems:
         warn(f"The assay may not be valid. {' '.join(problems)}", AssayWarning)

@@ -20,7 +20,8 @@ def matrix_belief(value: Any, name: str) -> Any:
         return value
     if isinstance(value, Parametrised):
         raise TypeError(
-            f"the prior of {name} must be a MatrixNormal or a MultivariateNormal, but is a {type(value).__name__}"
+            f"the prior of {name} must be a MatrixNormal or a MultivariateNormal,"
+            f" but is a {type(value).__name__}"
         )
     array = as_real(value, name)
     return finite(array.reshape(-1, 1) if array.ndim < 2 else array, name, 2)
@@ -84,7 +85,8 @@ class Regression(LinearModel):
         elif y.ndim < x.ndim and y.shape == x.shape[:-1]:
             if y.shape[-2] == y.shape[-1]:
                 raise ValueError(
-                    f"Y of shape {y.shape} is ambiguous: use Y[..., None] for one response per data set, or Y[None] to share it"
+                    f"Y of shape {y.shape} is ambiguous: use Y[...,"
+                    " None] for one response per data set, or Y[None] to share it"
                 )
             y = y[..., None]
         if x.shape[-2] != y.shape[-2]:
@@ -120,5 +122,6 @@ class Regression(LinearModel):
     def simulate(
         self, X: ArrayLike, size: Size = (), *, groups: ArrayLike | None = None, rng: Seed = None
     ) -> dict[str, Array]:
-        """Parameters drawn from the prior, and under "data" the responses at X, of shape (*size, n, p)."""
+        """Parameters drawn from the prior, and under "data" the responses at X, of shape (*size, n,
+        p)."""
         return self._simulate(self._new_rows(X, None, None)[0], size, groups, rng)

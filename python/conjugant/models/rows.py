@@ -57,7 +57,8 @@ class Rows(NamedTuple):
             np.concatenate(arrays, len(batch)) for arrays in list(zip(*whole, strict=True))[:4]
         )
         are_plain = all(rows.weights is None and rows.counts is None for rows in parts)
-        return cls(x, y, *((None, None) if are_plain else (weights, counts)), parts[0].response)
+        rows = cls(x, y, response=parts[0].response)
+        return rows if are_plain else rows._replace(weights=weights, counts=counts)
 
     def weighted(self, weights: ArrayLike | None, counts: ArrayLike | None) -> Rows:
         n = self.y.shape[-2]
@@ -103,8 +104,8 @@ class Rows(NamedTuple):
         try:
             x, y = (
                 np.broadcast_to(finite(a, "", 2) if a.size else a, batch + a.shape[-2:])
-                for a in self[:2]
-            )  # type: ignore[union-attr]
+                for a in (self.x, self.y)
+            )
         except ValueError as error:
             raise error if isinstance(error, TooLargeError) else self.non_finite_error() from None
         return self._replace(x=x, y=y)
@@ -123,7 +124,8 @@ class Rows(NamedTuple):
                 *item, row, column = index = np.unravel_index(bad.argmax(), bad.shape)
                 is_missing = array is self.y and np.isnan(array[index])
                 return ValueError(
-                    f"{name}{at_batch_index(item)} holds {array[index]} in row {row}, column {column}; "
+                    f"{name}{at_batch_index(item)} holds {array[index]} in row {row},"
+                    f" column {column}; "
                     + (
                         "only `sample` takes missing responses, and imputes them"
                         if is_missing

@@ -1,4 +1,5 @@
-"""`sample` for the linear models: independent draws where possible, and Gibbs sampling elsewhere."""
+"""`sample` for the linear models: independent draws where possible, and Gibbs sampling
+elsewhere."""
 
 from __future__ import annotations
 
@@ -101,7 +102,8 @@ def _rho_notes(terms: Terms, data: Data, rho: Any) -> list[str]:
     if len(data.sizes) == 1 and terms.intercept and terms.flat_rows:
         source = "is its prior" if terms.kind == VAGUE else "comes from the other priors"
         return [
-            f"One group with a vague intercept carries no information on rho: its posterior {source}."
+            "One group with a vague intercept carries no information on rho:"
+            f" its posterior {source}."
         ]
     return []
 
@@ -172,7 +174,9 @@ def _impute(
     is_missing = np.isnan(rows.y)
     rows = _guessed(terms, rows, is_missing)
     if terms.flat_rows or terms.kind == VAGUE:
-        complete = mo.absorb(rows._replace(weights=None, counts=1.0 * ~is_missing.any(1)))
+        complete = mo.absorb(
+            rows._replace(weights=None, counts=np.where(is_missing.any(1), 0.0, 1.0))
+        )
         try:
             RegressionProblem(terms, Independent(complete), None)
         except ValueError as error:

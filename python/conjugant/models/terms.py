@@ -120,7 +120,7 @@ class Terms:
         given: Any = beliefs.joint or beliefs.coef
         if given is None:
             return 0
-        shape = given.shape[-2:] if given is self.known_coef else given._loc.shape[-2:]
+        shape = given.shape[-2:] if isinstance(given, np.ndarray) else given._loc.shape[-2:]
         if isinstance(given, MultivariateNormal):
             shape = given.event_shape
         allowed = [k, k - 1] if self.intercept and k > 1 else [k]
@@ -180,7 +180,8 @@ class Terms:
         return np.asarray(z[..., 1 + self.q :] - self.design(z) @ coef)
 
     def reduced(self, moments: Array) -> Array:
-        """What the engine is given: the moments, or with known coefficients those of the residuals."""
+        """What the engine is given: the moments, or with known coefficients those of the
+        residuals."""
         if self.known_coef is None:
             return moments
         root, origin = mo.lower(moments).mT, mo.shift(moments)[..., None, :].copy()

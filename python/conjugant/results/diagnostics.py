@@ -41,12 +41,13 @@ def diagnostic(kind: str, draws: Array) -> Array:
     if kind == "r_hat" and len(draws) == 1:  # ArviZ wants two chains before it splits them
         half = draws.shape[1] // 2
         draws = np.concatenate([draws[:, :half], draws[:, half : 2 * half]])
-    function, options = {
+    table: dict[str, tuple[Any, dict[str, Any]]] = {
         "r_hat": (array_stats.rhat, {"method": "rank"}),
         "ess_bulk": (array_stats.ess, {"method": "bulk"}),
         "ess_tail": (array_stats.ess, {"method": "tail", "prob": (0.05, 0.95)}),
         "mcse": (array_stats.mcse, {"method": "mean"}),
-    }[kind]
+    }
+    function, options = table[kind]
     result = np.full(draws.shape[2:], np.nan)
     usable = np.isfinite(draws).all((0, 1)) & (draws != draws[:1, :1]).any((0, 1))
     if draws.shape[1] >= 4 and usable.any():

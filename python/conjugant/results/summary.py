@@ -22,7 +22,9 @@ def interval_headings(prob: float) -> tuple[str, str]:
 def distinct_entries(name: str, shape: Shape) -> Mask:
     """All entries of a parameter, or of a covariance those on and below the diagonal."""
     is_covariance = name.endswith("cov") and len(shape) >= 2
-    return np.broadcast_to(np.tri(*shape[-2:], dtype=bool) if is_covariance else True, shape)
+    return np.broadcast_to(
+        np.tri(shape[-2], shape[-1], dtype=np.bool) if is_covariance else True, shape
+    )
 
 
 def entry_name(name: str, index: Any) -> str:

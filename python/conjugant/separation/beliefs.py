@@ -73,7 +73,8 @@ class NoisePrior(NamedTuple):
         matrix = _factors.matrix(belief if isinstance(belief, Factor) else belief._scale)
         if matrix.shape != (p, p) or np.ndim(getattr(belief, "df", 0)):
             raise ValueError(
-                f"{name} must be one {p} × {p} matrix or a prior of one, but has shape {matrix.shape}"
+                f"{name} must be one {p} × {p} matrix or a prior of one,"
+                f" but has shape {matrix.shape}"
             )
         is_prior = isinstance(belief, InverseWishart)
         return cls(
@@ -105,9 +106,11 @@ def _normal(belief: Any, shape: tuple[int, ...], name: str) -> tuple[Array, Arra
 def loading_prior(
     given: dict[str, Any], centre: Array, scale: Array, m: int, units: Array | None
 ) -> tuple[LoadingPrior, Array]:
-    """The prior of (μ, Λ), and the sources' units: by default those that make Λ's columns about 1."""
+    """The prior of (μ, Λ), and the sources' units: by default those that make Λ's columns
+    about 1."""
     p, joint = len(scale), given["prior"]
-    mean, covariances = np.c_[centre, np.zeros((p, m))], [None, None]
+    mean = np.c_[centre, np.zeros((p, m))]
+    covariances: list[Array | None] = [None, None]
     if joint is not None:
         if joint._loc.shape != (m + 1, p) or joint.batch_shape:
             raise ValueError(
@@ -118,7 +121,7 @@ def loading_prior(
         [("mean", 0, (p,)), ("mixing", slice(1, None), (p, m))]
     ):
         if given[name] is not None:
-            mean[:, columns], covariances[part] = _normal(given[name], shape, name)  # type: ignore[call-overload]
+            mean[:, columns], covariances[part] = _normal(given[name], shape, name)
     if units is None:
         variances = 0.0 if covariances[1] is None else np.diagonal(covariances[1]).reshape(m, p).T
         sizes = np.sqrt(((mean[:, 1:] ** 2 + variances) / scale[:, None] ** 2).mean(0) * m)

@@ -87,7 +87,7 @@ def pseudo_rows(z: Array, expected: Array) -> Array:
     if np.ptp(expected, axis=0).any():
         return mo.pseudo_rows(mo.absorb(Rows(expected, z)))
     root = mo.pseudo_rows(mo.absorb(Rows.of_responses(z)))
-    return np.r_[root[:1], expected[0][:, None] * root[:1], root[1:]]
+    return np.vstack([root[:1], expected[0][:, None] * root[:1], root[1:]])
 
 
 def run(

@@ -46,7 +46,8 @@ class SourceSeparation(Parametrised):
     mixing, mean : array_like or normal distribution, optional
         A value or a prior, in the units of X. By default, a weak prior scaled to the data.
     prior : MatrixNormalInverseWishart, optional
-        Rowe's joint conjugate prior of (mean, mixing)', which is (1 + n_sources, sensors), and the noise.
+        Rowe's joint conjugate prior of (mean, mixing)', which is (1 + n_sources, sensors), and the
+        noise.
     """
 
     __slots__ = ("_noise",)
@@ -73,11 +74,13 @@ class SourceSeparation(Parametrised):
             isinstance(sources, str) and sources == "auto"
         ):
             raise TypeError(
-                f'sources must be "auto", SparseSources, MixtureSources or GaussianSources, but is {sources!r}'
+                'sources must be "auto", SparseSources, MixtureSources or GaussianSources,'
+                f" but is {sources!r}"
             )
         if isinstance(noise, str) and (noise not in NOISE_FORMS or noise == "known"):
             raise ValueError(
-                f'noise must be "diagonal", "isotropic", "full", "none", a matrix or a prior, but is {noise!r}'
+                'noise must be "diagonal", "isotropic", "full", "none", a matrix or a prior,'
+                f" but is {noise!r}"
             )
         self._noise = noise
         if noise is not None and not isinstance(noise, str | InverseGamma | InverseWishart):
@@ -106,7 +109,10 @@ class SourceSeparation(Parametrised):
         progress: bool | None = None,
         rng: Seed = None,
     ) -> SeparationDraws:
-        """The posterior, from chains that start apart. The arguments are those of `Regression.sample`."""
+        """The posterior, from chains that start apart.
+
+        The arguments are those of `Regression.sample`.
+        """
         schedule, job = Schedule(draws, chains, warmup, thin, progress, rng), Job(self, X)
         found = (
             job.gaussian(gaussian.GIBBS, schedule) if job.is_gaussian else job.tiled(schedule, True)
@@ -116,7 +122,8 @@ class SourceSeparation(Parametrised):
         if len(modes) > 1:
             problems.insert(
                 0,
-                f"the chains found {len(modes)} different modes, {modes}, and the sources are from the first",
+                f"the chains found {len(modes)} different modes, {modes},"
+                " and the sources are from the first",
             )
         result: SeparationDraws = SeparationDraws._from_state(
             {"values": values, "problems": problems, "notes": job.notes, **found}
@@ -186,7 +193,8 @@ class Job:
             )
         if noise == "none" and (p != m or self.is_gaussian):
             raise ValueError(
-                f'noise="none" needs sparse or mixture sources, as many as the {p} independent channels'
+                'noise="none" needs sparse or mixture sources,'
+                f" as many as the {p} independent channels"
             )
         centre, scale = recording.centre[recording.kept], recording.scale[recording.kept]
         units = gaussian.source_units(self.sources, m) if self.is_gaussian else None
@@ -325,8 +333,10 @@ class Job:
                 np.ones(m),
             )
             self.notes.append(
-                "Gaussian sources under vague priors are identified only up to a rotation, and are shown along the"
-                " principal axes. What the data determine is total_cov = mixing @ source_cov @ mixing.T + noise_cov."
+                "Gaussian sources under vague priors are identified only up to a rotation,"
+                " and are shown along the"
+                " principal axes. What the data determine is total_cov = mixing @ source_cov @"
+                " mixing.T + noise_cov."
             )
             if m > 1:
                 warn(self.notes[-1], UserWarning)

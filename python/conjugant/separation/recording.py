@@ -70,7 +70,8 @@ class Recording:
         x = checked(X)
         if len(x) < 8 + 2 * x.shape[1] or x.size == 0:
             raise ValueError(
-                f"X of shape {x.shape} is too short: it needs a channel, and 8 rows more than twice its channels"
+                f"X of shape {x.shape} is too short: it needs a channel,"
+                " and 8 rows more than twice its channels"
             )
         z, self.centre, self.scale = _standardised(x)
         self.audible = is_audible(z) if skips_silence else np.ones(len(x), dtype=bool)

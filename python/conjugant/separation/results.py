@@ -214,7 +214,8 @@ class SeparationDraws(Separated, Draws):
     def _warn(self) -> None:
         if len(self.problems) == 1 and self.problems[0].startswith("noise_cov"):
             warn(
-                f"The chains agree on the mixing matrix, but not yet on {self.problems[0]}. With few"
+                f"The chains agree on the mixing matrix, but not yet on {self.problems[0]}."
+                " With few"
                 " sensors to spare, the noise is hard to tell from the sources' quietest parts. Run"
                 " longer (draws=, thin=) if you need its intervals."
             )
@@ -228,7 +229,10 @@ class SeparationDraws(Separated, Draws):
 
 
 class SeparationEstimate(Separated, Estimate):
-    """A point estimate of "mixing", "mean", "noise_cov" and the sources. `method` says which it is."""
+    """A point estimate of "mixing", "mean", "noise_cov" and the sources.
+
+    `method` says which it is.
+    """
 
     __slots__ = ("_noise", "_scores", "_separator", "_sources")
 

@@ -66,7 +66,8 @@ class Whitened:
         if len(z) > EXCERPT:
             starts = np.linspace(0, len(z) - EXCERPT // PIECES, PIECES).astype(int)
             excerpt = z[(starts[:, None] + np.arange(EXCERPT // PIECES)).ravel()]
-            # A source that is mostly outside the pieces makes their covariance differ from the whole's.
+            # A source that is mostly outside the pieces makes their covariance differ from the
+            # whole's.
             shares = np.linalg.eigvals(
                 np.linalg.solve(z.T @ z / len(z), np.atleast_2d(np.cov(excerpt.T)))
             ).real
@@ -88,10 +89,12 @@ class Whitened:
             loadings, hyper, log_densities, information, score, score_variance = found
             gains = log_densities[:, 0] + n / 2 * (1 + LOG_TWO_PI)
             log_likelihood = gains.sum() - n * np.linalg.slogdet(loadings[:, 1:])[1]
-            # For each pair, the error of the unmixing matrix has the information [[Jⱼₖ, 1], [1, Jₖⱼ]] n.
+            # For each pair, the error of the unmixing matrix has the information [[Jⱼₖ, 1], [1,
+            # Jₖⱼ]] n.
             j, others = information / n, ~np.eye(m, dtype=bool)
             errors = j.T / np.maximum(j * j.T - 1, 1e-12) / n
-            # Sensor noise is correlated between the unmixed sources, which shows where they are quiet.
+            # Sensor noise is correlated between the unmixed sources, which shows where they are
+            # quiet.
             pairs = np.tril_indices(m, -1)
             chi_squared = np.sum(score[pairs] ** 2 / score_variance[pairs])
             noise_z = (chi_squared - len(pairs[0])) / np.sqrt(2 * max(len(pairs[0]), 1))
@@ -126,13 +129,15 @@ class Whitened:
             if candidates
             else self.fit(CANDIDATES[:1], [np.eye(m)])
         )
-        # Among the nearly most likely, it passes over any that would separate 6 dB worse than another.
+        # Among the nearly most likely, it passes over any that would separate 6 dB worse than
+        # another.
         fits.sort(key=lambda fit: -fit.log_likelihood)
         height = fits[0].log_likelihood
         likely = [fit for fit in fits if fit.log_likelihood >= height - 0.05 * abs(height)]
         least = min(fit.interference for fit in likely)
         best = next((fit for fit in likely if fit.interference <= 4 * least), fits[0])
-        # Smooth waves are far more likely in a cosine basis, but their flatness separates them better.
+        # Smooth waves are far more likely in a cosine basis, but their flatness separates them
+        # better.
         for fit in fits:
             if isinstance(fit.sources, MixtureSources) and self._is_mostly_flat(fit):
                 return fit
@@ -146,8 +151,8 @@ class Whitened:
     def shows_noise(self, fit: QuickFit) -> bool:
         """Whether a square mixture has sensor noise, as opposed to a floor of the sources' own.
 
-        Where all sources are quiet, sensor noise is correlated between the unmixed sources, and their
-        own floor is correlated between the sensors.
+        Where all sources are quiet, sensor noise is correlated between the unmixed sources, and
+        their own floor is correlated between the sensors.
         """
         if fit.noise_z > NOISE_EVIDENCE:
             return True
@@ -173,8 +178,8 @@ def _quiet_covariance(z: Array, sources: TiledSources) -> tuple[Array, int]:
 def count_sources(z: Array) -> dict[int, float]:
     """A score for each number of sources. The highest wins.
 
-    Sensor noise is white and Gaussian, and sources are not. So it unmixes all the channels, and adds
-    up how much better than such noise each output is described, less a penalty as in BIC.
+    Sensor noise is white and Gaussian, and sources are not. So it unmixes all the channels, and
+    adds up how much better than such noise each output is described, less a penalty as in BIC.
     """
     whitened = Whitened(z, p := z.shape[1])
     gains = np.sort(whitened.choose().gains)[::-1] - (p + 4) / 2 * np.log(len(whitened.white))

@@ -16,7 +16,7 @@ LARGEST_TILE = 4096
 
 def _runs(positions: Positions, size: int) -> Positions:
     """Consecutive positions in rows of `size`, of which the last is filled up with -1."""
-    return np.r_[positions, np.full(-len(positions) % size, -1)].reshape(-1, size)
+    return np.pad(positions, (0, -len(positions) % size), constant_values=-1).reshape(-1, size)
 
 
 class TiledSources(Parametrised):
@@ -33,7 +33,8 @@ class TiledSources(Parametrised):
 class SparseSources(TiledSources):
     """Each source has its own variance in each tile of an orthonormal basis.
 
-    The variances are InverseGamma(α, β), with α and β learnt for each source. The defaults suit audio.
+    The variances are InverseGamma(α, β), with α and β learnt for each source. The defaults suit
+    audio.
 
     Parameters
     ----------

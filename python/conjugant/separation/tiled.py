@@ -154,7 +154,8 @@ def _share_a_mode(first: Chain, second: Chain) -> bool:
 def combine(
     chains: list[Chain], sources: TiledSources, aligns: bool
 ) -> tuple[list[Chain], list[list[int]]]:
-    """The chains in one order and sign, and their numbers grouped by mode, with the best mode first."""
+    """The chains in one order and sign, and their numbers grouped by mode, with the best mode
+    first."""
 
     def like(reference: Chain) -> list[Chain]:
         return (
