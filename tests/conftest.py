@@ -25,3 +25,16 @@ def data_folder():
     if not os.environ.get("CONJUGANT_DATA"):
         pytest.skip("CONJUGANT_DATA does not name a folder of validation data")
     return Path(os.environ["CONJUGANT_DATA"])
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    """The client of a real Dask cluster: two worker processes on the loopback interface."""
+    from distributed import Client, LocalCluster
+
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    with (
+        LocalCluster(n_workers=2, processes=True, **options) as workers,
+        Client(workers, set_as_default=False) as client,
+    ):
+        yield client

@@ -83,3 +83,10 @@ def test_the_manuals_code_runs_without_warnings(page, tmp_path):
     (tmp_path / "page.py").write_text("\n".join(PAGES[page]), "utf-8")
     done = subprocess.run([sys.executable, "page.py"], cwd=tmp_path, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_the_coverage_study_is_the_same_on_dask(tmp_path):
+    on_pool, on_dask = run("coverage_study", tmp_path), run("coverage_study", tmp_path, "--dask")
+    assert on_pool.stdout == on_dask.stdout
+    coverage = re.search(r"tails=inf, rho=0.8: coef +(\S+)", on_pool.stdout)[1]
+    assert float(coverage) == pytest.approx(0.9, abs=0.002)

@@ -49,7 +49,7 @@ def test_noiseless_data_with_sensors_to_spare():
     assert si_sdr(S, MODEL.find_map(record(S, 6, np.inf)).sources) > 30
 
 
-@pytest.mark.parametrize("n", [16, 17, 100, 127, 129, 385, 1031])
+@pytest.mark.parametrize("n", [8, 9, 17, 100, 127, 129, 385, 1031])
 @pytest.mark.parametrize(
     "sources",
     ["auto", cj.SparseSources(), cj.SparseSources("dct", 32), cj.MixtureSources()],
@@ -77,7 +77,7 @@ def with_entry(value):
         (with_entry(np.inf), 3, "inf in row 7, column 2"),
         (np.ma.masked_invalid(with_entry(np.nan)), 3, "masked"),
         (X[:, 0], 1, r"must have shape \(n, sensors\)"),
-        (X[:10], 3, "too short"),
+        (X[:7], 3, "too short"),
         (X, 65, "at most 64"),
         (X, 0, "at least 1"),
     ],

@@ -136,7 +136,7 @@ def calibration_with_holes(priors, fitted, replicates=250):
 def without_checks(monkeypatch):
     """Hundreds of short runs would spend their time on convergence checks."""
     for module in (cj.models.sampling, cj.models.matrix_normal):
-        monkeypatch.setattr(module, "find_problems", lambda values: [])
+        monkeypatch.setattr(module, "find_problems", lambda values, axes: [])
 
 
 @each(MISSING)

@@ -31,6 +31,8 @@ from conjugant.results.draws import Draws
 from conjugant.results.result import Estimate
 from conjugant.separation.model import SourceSeparation
 from conjugant.separation.sources import GaussianSources, MixtureSources, SparseSources
+from conjugant.studies.calibration import calibrate
+from conjugant.studies.runner import StudyWarning, run_study
 
 __all__ = [
     "AssayWarning",
@@ -63,16 +65,19 @@ __all__ = [
     "SourceSeparation",
     "SparseSources",
     "StudentT",
+    "StudyWarning",
     "TooLargeError",
     "Uniform",
     "Wishart",
     "__version__",
+    "calibrate",
     "get_num_threads",
     "kl_divergence",
     "lagged",
     "log_bayes_factor",
     "priors",
     "relative_potency",
+    "run_study",
     "set_num_threads",
     "show_config",
 ]

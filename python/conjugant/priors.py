@@ -42,16 +42,12 @@ def from_data(
     MatrixNormalInverseWishart: the posterior under the vague prior. Matrices X of shape (N, n, p)
     give a dict of three priors for `MatrixNormalModel(**priors)`, centred on the estimates.
     """
-    weight, x = float(positive(weight, "weight")), as_real(X, "X")
-    if Y is not None or x.ndim < 3:
-        model = (
-            Regression(intercept=intercept)
-            if Y is not None
-            else MultivariateNormalModel()
-            if x.ndim == 2
-            else NormalModel()
-        )
-        return model.update(x, Y, counts=weight).joint
+    weight = float(positive(weight, "weight"))
+    if Y is not None:
+        return Regression(intercept=intercept).update(X, Y, counts=weight).joint
+    if (x := as_real(X, "X")).ndim < 3:
+        model = MultivariateNormalModel() if x.ndim == 2 else NormalModel()
+        return model.update(x, counts=weight).joint
     mode, (count, n, p) = MatrixNormalModel().find_map(x), x.shape
     # The mode divides the scatter by N n + p + 1, where (N - 1) n would be unbiased.
     rows, cols = mode["row_cov"], mode["col_cov"] * (count * n + p + 1) / ((count - 1) * n)
@@ -125,6 +121,10 @@ def from_moments(family: type, mean: Any, variance: Any, **fixed: Any) -> Any:
     return ScaledInverseChiSquared(2 * shape + 4, sigma2=mean * (shape + 1) / (shape + 2))
 
 
+def _nearly_vague(variances: Array) -> InverseWishart:
+    return InverseWishart(variances.shape[-1], Covariance.from_diagonal(1e-6 * variances))
+
+
 def _centred_on_zero(
     fit: Fit, row_cov: Any, cov: InverseWishart | None
 ) -> MatrixNormalInverseWishart:
@@ -137,9 +137,7 @@ def _centred_on_zero(
             "positive, unless cov is given",
             scatter.min(-1),
         )
-        cov = InverseWishart(
-            p, Covariance.from_diagonal(1e-6 * scatter / mo.count(fit._data.moments)[..., None])
-        )
+        cov = _nearly_vague(scatter / mo.count(fit._data.moments)[..., None])
     return MatrixNormalInverseWishart(np.zeros((q, p)), row_cov, **cov._parameters)
 
 

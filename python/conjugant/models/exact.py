@@ -78,12 +78,12 @@ class Posterior:
         column, rows = (
             np.broadcast_to(a, batch)[item] for a in (self._parameters[0], mo.count(self.moments))
         )
-        column, names = (
-            int(column),
-            ["the intercept"] * terms.intercept
-            + [f"X[:, {j}]" for j in range(k - terms.intercept)],
-        )
-        names += [f"response {j}" for j in range(terms.p)]
+        column, (predictors, responses) = int(column), terms.names
+        names = ["the intercept"] * terms.intercept
+        names += [
+            repr(predictors[j]) if predictors else f"X[:, {j}]" for j in range(k - terms.intercept)
+        ]
+        names += [f"response {repr(responses[j]) if responses else j}" for j in range(terms.p)]
         if column == len(names) or rows <= column:
             cause = f"there are too few rows ({rows:g}) for the vague priors"
         else:

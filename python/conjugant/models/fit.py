@@ -12,6 +12,7 @@ from conjugant._core import Factor
 from conjugant._typing import Array, ArrayLike, Seed, Shape, Size
 from conjugant.distributions.base import Distribution, quiet
 from conjugant.models import moments as mo
+from conjugant.models.blocks import is_lazy, summarise_blocks
 from conjugant.models.dependence import Groups, Independent, Series
 from conjugant.models.exact import Posterior, UnknownCovariance
 from conjugant.models.forecast import simulate_paths
@@ -19,7 +20,7 @@ from conjugant.models.leave_one_out import leave_one_out
 from conjugant.models.rows import Rows
 from conjugant.models.terms import Terms
 from conjugant.results.result import Result
-from conjugant.results.summary import Summary, interval_headings
+from conjugant.results.summary import Axes, Summary, interval_headings
 
 if TYPE_CHECKING:
     from conjugant.models.linear import LinearModel
@@ -28,15 +29,6 @@ if TYPE_CHECKING:
 History = tuple[tuple[Rows, Any], ...]
 MOST_UPDATES_REMEMBERED = 16
 MOST_VALUES_PICKLED = 2**17
-
-
-def forgetting(model: LinearModel, rows: Rows, forget: float) -> Rows:
-    """The rows, each counted as much as is left of it after the last."""
-    if not 0 < forget <= 1:
-        raise ValueError(f"forget must be above 0 and at most 1, but is {forget}")
-    model._require_independent("forgetting factors")
-    left = float(forget) ** np.arange(rows.y.shape[-2])[::-1]
-    return rows._replace(counts=left if rows.counts is None else rows.counts * left)
 
 
 def figures_of(marginal: Distribution, prob: float) -> dict[str, ArrayLike]:
@@ -101,6 +93,10 @@ class Fit(Result):
                 "only one parameter is unknown, so its marginal is the whole posterior"
             )
         return self._model._dress("joint", posterior.joint)
+
+    @property
+    def _axes(self) -> Axes:  # type: ignore[override]
+        return self._model._axes()
 
     def keys(self) -> tuple[str, ...]:
         return tuple(self._model._names())
@@ -171,10 +167,17 @@ class Fit(Result):
             moments = _core.absorb_one_row(data.moments, X, Y) if is_stream else None
             if moments is not None and len(Y) == self._terms.p:  # type: ignore[arg-type]
                 return Fit(model, self._terms, Independent(moments, data.has_scatter))
+        model._check_forget(forget)
+        if is_lazy(X) or is_lazy(Y):
+            model._labels(groups, 0, False)
+            recent, rows, n = summarise_blocks(model, X, Y, weights, counts, forget, groups)
+            self._terms.require_widths(rows)
+            data = data.joined(recent) if forget == 1 else data.joined(recent, forget**n)
+            return Fit(model, self._terms, model._checked(data))
         rows = model._rows(X, Y, weights, counts, self._terms, layout)
         self._terms.require_widths(rows)
         if forget != 1:
-            recent = Independent(mo.absorb(forgetting(model, rows, forget)))
+            recent = Independent(mo.absorb(rows.forgetting(forget)))
             return Fit(model, self._terms, data.joined(recent, forget ** rows.y.shape[-2]))
         if groups is None and model._parameters["row_cov"] is None:
             labels, data = None, Independent(mo.absorb(rows, data.moments), data.has_scatter)
@@ -210,6 +213,10 @@ class Fit(Result):
         self._require_exchangeable("merge")
         if not isinstance(other, Fit):
             raise TypeError(f"other must be a Fit, but is a {type(other).__name__}")
+        ours, theirs = self._axes, other._axes
+        if ours != theirs and set(ours) == set(theirs):
+            labels = [[names for _, names in next(iter(axes.values()))] for axes in (ours, theirs)]
+            raise ValueError("only fits to the same columns merge, not {} and {}".format(*labels))
         if not self._model._is_like(other._model):
             raise ValueError(
                 f"only fits of the same model merge, not {self._model!r} and {other._model!r}"
@@ -290,17 +297,7 @@ class Fit(Result):
         """
         history, model = self._history, self._model
         if X is not None:
-            groups = options.pop("groups", None)
-            rows = model._rows(
-                X,
-                Y,
-                options.pop("weights", None),
-                options.pop("counts", None),
-                self._terms,
-                options,
-            )
-            self._terms.require_widths(rows)
-            history = ((rows, model._labels(groups, rows.y.shape[-2], True)),)
+            history = (model._rows_again(X, Y, options, self._terms),)
         if history is None:
             raise ValueError("this fit no longer refers to its rows; give them all: fit.loo(X, Y)")
         self._posterior.require_proper()
@@ -323,6 +320,7 @@ class Fit(Result):
         self._model._require_independent("forecasts")
         size, rng = (whole_number(draws, "draws", 1),), np.random.default_rng(rng)
         values = self._model._known(self._terms) | self._posterior.sample(size, rng)
+        history = self._model._matched_responses(history, "history")
         return simulate_paths(self._terms, values, size + self.batch_shape, history, steps, rng)
 
     def summary(self, prob: float = 0.95) -> Summary:
@@ -337,7 +335,7 @@ class Fit(Result):
         notes = ["The posterior mean is weight × ML estimate + (1 - weight) × prior mean."] * bool(
             further
         )
-        return Summary.of(f"Exact posterior from {self._extent()}", figures, notes)
+        return Summary.of(f"Exact posterior from {self._extent()}", figures, self._axes, notes)
 
     def _extent(self) -> str:
         return f"a batch of shape {self.batch_shape}" if self.batch_shape else f"{self.n:g} rows"

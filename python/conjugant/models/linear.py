@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from conjugant import _factors
+from conjugant import _factors, frames
 from conjugant._arguments import as_shape, random_key, whole_number
 from conjugant._core import Factor
 from conjugant._typing import Array, ArrayLike, Seed, Size
@@ -19,16 +19,19 @@ from conjugant.distributions.gamma import InverseGamma
 from conjugant.distributions.matrix_normal import MatrixNormal
 from conjugant.distributions.wishart import InverseWishart
 from conjugant.models import moments as mo
+from conjugant.models.blocks import is_lazy, summarise_blocks
+from conjugant.models.columns import Columns
 from conjugant.models.dependence import Data, Groups, Independent, Series
 from conjugant.models.exact import Posterior, closed_form
 from conjugant.models.filtering import Filtered
-from conjugant.models.fit import Fit, forgetting
+from conjugant.models.fit import Fit
 from conjugant.models.gibbs import RegressionProblem
 from conjugant.models.rows import Rows
 from conjugant.models.sampling import ModelDraws, sample_posterior
 from conjugant.models.terms import Beliefs, Terms
 from conjugant.results.result import Estimate
 from conjugant.results.schedule import Schedule
+from conjugant.results.summary import Axes
 
 
 def covariance_belief(value: Any, name: str) -> tuple[Any, Factor | InverseWishart | None]:
@@ -62,13 +65,23 @@ def joint_belief(prior: Any, **others: Any) -> ConjugatePrior | None:
 class LinearModel(Parametrised):
     """Y = X B + E, where E ~ MatrixNormal(0, row_cov, Σ).
 
-    The data of every verb is (X, Y) for a regression, and X alone for the other models.
+    The data of every verb is (X, Y) or (formula, frame) for a regression, and X alone for the other
+    models.
     """
 
-    __slots__ = ("_beliefs", "_known_rows", "_structure", "_takes_single_rows", "_terms_by_width")
+    __slots__ = (
+        "_beliefs",
+        "_columns",
+        "_known_rows",
+        "_structure",
+        "_takes_single_rows",
+        "_terms_by_width",
+    )
+    _most_data_axes = 2  # of one data set
 
     def _set(self, beliefs: Beliefs, row_cov: Any, **parameters: Any) -> None:
         self._beliefs, self._structure, self._known_rows = beliefs, None, None
+        self._columns: Columns | None = None
         self._terms_by_width: dict[tuple[int, int], Terms] = {}
         if isinstance(row_cov, Correlation):
             self._structure = row_cov
@@ -81,7 +94,40 @@ class LinearModel(Parametrised):
         self._parameters = {**parameters, "row_cov": row_cov}
         self._takes_single_rows = row_cov is None and "intercept" in parameters  # as (x, y)
 
+    def _with_columns(self, columns: Columns | None) -> Self:
+        """The model as a fit holds it, with the names of that fit's data."""
+        if columns is None:
+            return self
+        model = object.__new__(type(self))
+        for name, value in object.__getstate__(self)[1].items():  # type: ignore[index]
+            setattr(model, name, value)
+        model._columns, model._terms_by_width = columns, {}
+        return model
+
+    def _matched_responses(self, Y: Any, argument: str) -> Any:
+        if type(Y) is np.ndarray:
+            return Y
+        return frames.matched(Y, self._columns.responses if self._columns else None, argument)
+
+    def _state(self) -> dict[str, Any]:
+        return self._parameters | ({"columns": self._columns} if self._columns else {})
+
+    @classmethod
+    def _from_state(cls, state: dict[str, Any]) -> Self:
+        parameters = {name: value for name, value in state.items() if name != "columns"}
+        return cls(**parameters)._with_columns(state.get("columns"))
+
+    def __repr__(self) -> str:
+        return super().__repr__() if self._columns is None else repr(type(self)(**self._parameters))
+
     # What subclasses define.
+
+    def _labelled(self, X: Any, Y: Any) -> Self:
+        """The model with the names of this first data, if it has any."""
+        return self
+
+    def _axes(self) -> Axes:
+        raise NotImplementedError
 
     def _parse(self, X: Any, Y: Any, terms: Terms | None, **layout: Any) -> Rows:
         """The user's data as rows. `terms` is that of the fit that they will join."""
@@ -119,7 +165,9 @@ class LinearModel(Parametrised):
 
     def _terms(self, q: int, p: int) -> Terms:
         if (q, p) not in self._terms_by_width:
-            self._terms_by_width[q, p] = Terms(self._beliefs, q, p)
+            terms = self._terms_by_width[q, p] = Terms(self._beliefs, q, p)
+            if self._columns:
+                terms.names = self._columns.predictors, self._columns.responses
         return self._terms_by_width[q, p]
 
     @property
@@ -143,6 +191,16 @@ class LinearModel(Parametrised):
         self._require_independent("weights and counts")
         return rows.weighted(weights, counts)
 
+    def _rows_again(
+        self, X: Any, Y: Any, options: dict[str, Any], terms: Terms
+    ) -> tuple[Rows, Any]:
+        """All the rows of a fit, and their groups."""
+        groups, weights, counts = (options.pop(k, None) for k in ("groups", "weights", "counts"))
+        rows = self._rows(X, Y, weights, counts, terms, options)
+        terms.require_widths(rows)
+        labels = self._labels(groups, rows.y.shape[-2], True)
+        return rows, labels
+
     def _require_imputable(self) -> None:
         """Raises if `sample` cannot take missing responses."""
 
@@ -154,6 +212,19 @@ class LinearModel(Parametrised):
     def _require_independent(self, what: str) -> None:
         if self._parameters["row_cov"] is not None:
             raise ValueError(f"{what} need independent rows, but this model has a row_cov")
+
+    def _check_forget(self, forget: float) -> None:
+        if not 0 < forget <= 1:
+            raise ValueError(f"forget must be above 0 and at most 1, but is {forget}")
+        if forget != 1:
+            self._require_independent("forgetting factors")
+
+    def _first_rows(
+        self, X: Any, Y: Any, weights: Any, counts: Any, layout: dict[str, Any]
+    ) -> tuple[Self, Rows, Terms]:
+        model = self if type(X) is np.ndarray and type(Y) is np.ndarray else self._labelled(X, Y)
+        rows = model._rows(X, Y, weights, counts, None, layout)
+        return model, rows, model._terms(rows.x.shape[-1], rows.y.shape[-1])
 
     def _labels(self, groups: ArrayLike | None, count: int, is_first: bool) -> ArrayLike | None:
         """The rows' groups under Intraclass."""
@@ -229,15 +300,18 @@ class LinearModel(Parametrised):
         groups : array_like, (n,), optional
             The rows' groups under `Intraclass`, in place of its own.
         """
-        rows = self._rows(X, Y, weights, counts, None, layout)
-        terms, labels = (
-            self._terms(rows.x.shape[-1], rows.y.shape[-1]),
-            self._first_labels(rows, groups),
-        )
+        self._check_forget(forget)
+        if is_lazy(X) or is_lazy(Y):
+            model = self._labelled(X, Y)
+            data, rows, _ = summarise_blocks(model, X, Y, weights, counts, forget, groups)
+            self._require_closed_form(terms := model._terms(rows.x.shape[-1], rows.y.shape[-1]))
+            return Fit(model, terms, data)
+        model, rows, terms = self._first_rows(X, Y, weights, counts, layout)
+        labels = self._first_labels(rows, groups)
         self._require_closed_form(terms)
         if forget != 1:
-            return Fit(self, terms, self._summarise(forgetting(self, rows, forget), None))
-        return Fit(self, terms, self._summarise(rows, labels), ((rows, labels),))
+            return Fit(model, terms, self._summarise(rows.forgetting(forget), None))
+        return Fit(model, terms, self._summarise(rows, labels), ((rows, labels),))
 
     def _from_summary(self, n: ArrayLike, mean: Array, scatter: Array | None, p: int) -> Fit:
         self._require_independent("summary statistics")
@@ -284,18 +358,15 @@ class LinearModel(Parametrised):
         progress : bool, optional
             By default a bar appears in a terminal or a notebook after two seconds.
         """
-        rows = self._rows(X, Y, weights, counts, None, layout)
-        terms, labels = (
-            self._terms(rows.x.shape[-1], rows.y.shape[-1]),
-            self._first_labels(rows, groups),
-        )
+        model, rows, terms = self._first_rows(X, Y, weights, counts, layout)
+        labels = self._first_labels(rows, groups)
         starts = dict(init.items()) if init is not None else {}
         if unknown := set(starts) - {*self._names(), "rho"}:
             raise ValueError(
                 f"init has {unknown.pop()!r}, but the parameters are {', '.join(self._names())}"
             )
         schedule = Schedule(draws, chains, warmup, thin, progress, rng)
-        return sample_posterior(self, terms, rows, labels, schedule, self._internal(starts))
+        return sample_posterior(model, terms, rows, labels, schedule, self._internal(starts))
 
     def find_map(
         self,
@@ -308,14 +379,15 @@ class LinearModel(Parametrised):
         **layout: Any,
     ) -> Estimate:
         """The joint posterior mode, in the parametrisation of the prior (the variance if vague)."""
-        rows = self._rows(X, Y, weights, counts, None, layout)
-        terms = self._terms(rows.x.shape[-1], rows.y.shape[-1])
+        model, rows, terms = self._first_rows(X, Y, weights, counts, layout)
         data, known = self._summarise(rows, self._first_labels(rows, groups)), self._known(terms)
         if terms.has_closed_form and not isinstance(self._rho, Distribution):
             mode = self._posterior(terms, data.moments_at(self._rho)).mode()
-            return Estimate(self._present(known | mode), "found exactly")
+            return Estimate(self._present(known | mode), model._axes(), "found exactly")
         mode, trace = RegressionProblem(terms, data, self._rho).find_mode()
-        return Estimate(self._present(known | mode), "by iterated conditional modes", trace)
+        return Estimate(
+            self._present(known | mode), model._axes(), "by iterated conditional modes", trace
+        )
 
     def filter(
         self,
@@ -333,16 +405,15 @@ class LinearModel(Parametrised):
         before it is seen.
         """
         self._require_independent("filters")
-        rows = self._rows(X, Y, weights, None, None, layout)
-        terms = self._terms(rows.x.shape[-1], rows.y.shape[-1])
+        model, rows, terms = self._first_rows(X, Y, weights, None, layout)
         self._require_closed_form(terms)
         if terms.batch_shape:
             raise ValueError(
                 f"filter needs a single prior, but the model has batch shape {terms.batch_shape}"
             )
-        forgetting(self, rows.each(lambda a: a[..., :0, :]), forget)
+        self._check_forget(forget)
         window = None if window is None else whole_number(window, "window", 1)
-        return Filtered(self, terms, rows.copied(), window, forget)
+        return Filtered(model, terms, rows.copied(), window, forget)
 
     def _prior_terms(self, q: int) -> Terms:
         beliefs = self._beliefs

@@ -24,7 +24,7 @@ from conjugant.distributions.wishart import InverseWishart
 from conjugant.models import moments as mo
 from conjugant.models.dependence import Independent
 from conjugant.models.exact import LocationOnly
-from conjugant.models.fit import Fit, figures_of
+from conjugant.models.fit import MOST_VALUES_PICKLED, Fit, figures_of
 from conjugant.models.gibbs import MOST_SWEEPS
 from conjugant.models.regression import Regression, matrix_belief
 from conjugant.models.terms import KNOWN, PROPER, VAGUE
@@ -32,9 +32,14 @@ from conjugant.results.diagnostics import find_problems, warn
 from conjugant.results.draws import Draws
 from conjugant.results.result import Estimate, Result
 from conjugant.results.schedule import Schedule
-from conjugant.results.summary import Summary
+from conjugant.results.summary import Axes, Summary
 
-NAMES = ("mean", "row_cov", "col_cov")
+AXES: Axes = {
+    "mean": (("row", None), ("column", None)),
+    "row_cov": (("row", None), ("other_row", None)),
+    "col_cov": (("column", None), ("other_column", None)),
+}
+NAMES = tuple(AXES)
 
 
 def _transposed(d: Any, n: int, p: int) -> Any:
@@ -272,7 +277,7 @@ class MatrixNormalModel(Parametrised):
                 results = _core.run_matrix_normal(problem, spreads, schedule, False)
             values = {name: v for name, v in zip(NAMES, results, strict=False) if name not in known}
             problems = find_problems(
-                _unit_determinant(values) if {"row_cov", "col_cov"} <= set(values) else values
+                _unit_determinant(values) if {"row_cov", "col_cov"} <= set(values) else values, AXES
             )
         values = {
             name: values[name]
@@ -283,6 +288,8 @@ class MatrixNormalModel(Parametrised):
         result: MatrixDraws = MatrixDraws._from_state(
             {
                 "values": values,
+                "axes": AXES,
+                "matrices": x.copy() if x.size <= MOST_VALUES_PICKLED else None,
                 "problems": problems,
                 "notes": ["The draws are independent."] * self._has_closed_form,
             }
@@ -297,6 +304,7 @@ class MatrixNormalModel(Parametrised):
             fit = self.update(x)
             return Estimate(
                 self._known(*x.shape[1:]) | fit._present(fit._inner._posterior.mode()),
+                AXES,
                 "found exactly",
             )
         problem, schedule = self._chain(x, {}), Schedule.for_modes(1, MOST_SWEEPS)
@@ -315,7 +323,9 @@ class MatrixNormalModel(Parametrised):
                 " the posterior may have no mode. Use `sample`."
             )
         values = {name: value[0, 0] for name, value in zip(NAMES, results, strict=True)}
-        return Estimate(values | self._known(*x.shape[1:]), "by iterated conditional modes", trace)
+        return Estimate(
+            values | self._known(*x.shape[1:]), AXES, "by iterated conditional modes", trace
+        )
 
     def _shape(self) -> Shape:
         if any(value is None for value in self._parameters.values()):
@@ -353,7 +363,18 @@ class MatrixNormalModel(Parametrised):
 
 
 class MatrixDraws(Draws):
-    __slots__ = ()
+    __slots__ = ("_matrices",)
+    _matrices: Array | None  # the data, if it is small
+
+    def log_likelihood(self, X: ArrayLike | None = None) -> Array:
+        """Each matrix's log-density under each draw: (chain, draw, N). Large data must be given."""
+        x = self._matrices if X is None else _observations(X)
+        if x is None:
+            raise ValueError("these draws do not keep so many matrices: use log_likelihood(X)")
+        return np.moveaxis(MatrixNormal(**self._values).logpdf(x[:, None, None]), 0, -1)
+
+    def _state(self) -> dict[str, Any]:
+        return super()._state() | {"matrices": self._matrices}
 
     def predictive(self, *, rng: Seed = None) -> Array:
         """A new matrix for each draw: (chain, draw, n, p)."""
@@ -362,7 +383,7 @@ class MatrixDraws(Draws):
     def unit_determinant(self) -> Draws:
         """The draws rescaled to |row_cov| = 1. The convergence checks are made on these."""
         rescaled: Draws = Draws._from_state(
-            self._state() | {"values": _unit_determinant(self._values)}
+            super()._state() | {"values": _unit_determinant(self._values)}
         )
         return rescaled
 
@@ -373,6 +394,7 @@ class MatrixFit(Result):
     It whitens the known side, after transposing if that is the columns.
     """
 
+    _axes = AXES
     __slots__ = ("_flip", "_inner", "_mean", "_model", "_regression", "_rows", "_shape")
 
     def __init__(
@@ -514,7 +536,9 @@ class MatrixFit(Result):
             name: figures_of(self[name], prob) for name in NAMES if not self._model._is_known(name)
         }
         return Summary.of(
-            f"Exact posterior from {self._inner.n / _factors.size(self._rows):g} matrices", figures
+            f"Exact posterior from {self._inner.n / _factors.size(self._rows):g} matrices",
+            figures,
+            AXES,
         )
 
     def _state(self) -> dict[str, Any]:

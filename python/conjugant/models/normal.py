@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from conjugant import _factors
+from conjugant import _factors, frames
 from conjugant._arguments import as_real, finite, positive, whole_number
 from conjugant._typing import Array, ArrayLike, Seed, Size
 from conjugant.covariance import wrap
@@ -29,11 +29,13 @@ from conjugant.distributions.student_t import StudentT
 from conjugant.distributions.wishart import InverseWishart
 from conjugant.models import moments as mo
 from conjugant.models.bounded import Bounded, ScalarPriors
+from conjugant.models.columns import Columns
 from conjugant.models.exact import LocationOnly, Posterior
 from conjugant.models.fit import Fit
 from conjugant.models.linear import LinearModel, covariance_belief, joint_belief
 from conjugant.models.rows import Rows, as_data
 from conjugant.models.terms import Beliefs, Terms
+from conjugant.results.summary import Axes
 
 
 def _as_vector(d: Any) -> Any:
@@ -114,7 +116,7 @@ class MultivariateNormalModel(MeanModel):
 
     def _parse(self, X: Any, Y: Any, terms: Terms | None) -> Rows:  # type: ignore[override]
         self._require_one_array(Y)
-        x = as_data(X, "X")
+        x = as_data(self._matched_responses(X, "X"), "X")
         if x.ndim < 2:
             if x.size != (terms.p if terms else self._beliefs.responses):
                 raise ValueError(
@@ -123,6 +125,15 @@ class MultivariateNormalModel(MeanModel):
                 )
             x = x.reshape(1, -1)
         return Rows.of_responses(x, "X")
+
+    def _labelled(self, X: Any, Y: Any) -> Self:
+        names = frames.names_of(X)
+        return self._with_columns(Columns(None, names) if names else None)
+
+    def _axes(self) -> Axes:
+        names = self._columns.responses if self._columns else None
+        variable = ("variable", names)
+        return {"mean": (variable,), "cov": (variable, ("other_variable", names))}
 
     def _names(self) -> dict[str, str]:
         return {"mean": "coef", "cov": "cov"}
@@ -191,6 +202,7 @@ class NormalModel(MeanModel):
     """
 
     __slots__ = ("_priors",)
+    _most_data_axes = 1
 
     def __init__(
         self,
@@ -235,7 +247,9 @@ class NormalModel(MeanModel):
 
     def _parse(self, X: Any, Y: Any, terms: Terms | None, axis: int | None = None) -> Rows:  # type: ignore[override]
         self._require_one_array(Y)
-        x = np.atleast_1d(as_data(X, "x"))
+        if axis is None and frames.is_frame(X):
+            raise ValueError("x is a data frame: give one column, or axis=0 for a fit to each")
+        x = np.atleast_1d(as_data(self._matched_responses(X, "x"), "x"))
         if axis is None and x.ndim > 1 and x.shape[-1] == 1 and x.size > 1:
             raise ValueError(
                 f"x of shape {x.shape} is ambiguous: use x[:, 0] for one sample,"
@@ -275,6 +289,9 @@ class NormalModel(MeanModel):
         return super()._prior_draws(terms, size, rng) | self._priors.bounded_draws(
             size + terms.batch_shape, rng
         )
+
+    def _axes(self) -> Axes:
+        return dict.fromkeys(self._names(), ())
 
     def _names(self) -> dict[str, str]:
         return {"mean": "coef", "variance": "cov", "precision": "cov"}

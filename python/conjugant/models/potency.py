@@ -18,7 +18,7 @@ from conjugant.distributions.student_t import StudentT
 from conjugant.distributions.tabulated import Tabulated
 from conjugant.results.diagnostics import warn
 from conjugant.results.result import Result
-from conjugant.results.summary import Summary, interval_headings
+from conjugant.results.summary import Axes, Summary, interval_headings
 
 LEVEL = 0.05  # of the validity tests
 PRIOR_SD = 3.0  # of the log potency, by default
@@ -34,6 +34,7 @@ class Potency(Result):
     `tests` maps each test of validity to its p-value, and `problems` says which have failed.
     """
 
+    _axes: Axes = {}  # noqa: RUF012
     __slots__ = ("_lines", "_posteriors", "problems", "tests")
 
     def __init__(

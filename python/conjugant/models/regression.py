@@ -1,17 +1,22 @@
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Self
 
+import numpy as np
+
+from conjugant import frames
 from conjugant._arguments import as_real, finite, whole_number
 from conjugant._typing import Array, ArrayLike, Seed, Size
 from conjugant.distributions.base import Parameter, Parametrised
 from conjugant.distributions.conjugate_priors import ConjugatePrior
 from conjugant.distributions.matrix_normal import MatrixNormal
 from conjugant.distributions.multivariate_normal import MultivariateNormal
+from conjugant.models.columns import Columns, Formula
 from conjugant.models.fit import Fit
 from conjugant.models.linear import LinearModel, covariance_belief, joint_belief
 from conjugant.models.rows import Rows, as_data
 from conjugant.models.terms import Beliefs, Terms
+from conjugant.results.summary import Axes
 
 
 def matrix_belief(value: Any, name: str) -> Any:
@@ -32,6 +37,7 @@ class Regression(LinearModel):
 
     Each parameter is a value (it is known), a distribution (its prior), or left out (vague).
     X has the shape (..., n, q) and Y (..., n, p). A one-dimensional X or Y is one column.
+    In place of (X, Y), every verb takes a formula and a data frame: `update("y ~ x * g", frame)`.
 
     Parameters
     ----------
@@ -70,7 +76,30 @@ class Regression(LinearModel):
         beliefs = Beliefs(coef, belief, joint_belief(prior, coef=coef, cov=cov), bool(intercept))
         self._set(beliefs, row_cov, coef=coef, cov=cov, prior=prior, intercept=bool(intercept))
 
+    def _labelled(self, X: Any, Y: Any) -> Self:
+        if not isinstance(X, str):
+            names = frames.names_of(X), frames.names_of(Y)
+            return self._with_columns(Columns(*names) if any(names) else None)
+        formula = Formula.of(X, Y)
+        if formula.has_intercept == self.intercept:
+            return self._with_columns(formula)
+        if formula.has_intercept:
+            raise ValueError(f'intercept is False, so the formula must say so too: "{X} - 1"')
+        return self._from_state(self._parameters | {"intercept": False, "columns": formula})
+
+    def _axes(self) -> Axes:
+        columns = self._columns or Columns(None, None)
+        rows = columns.predictors
+        if rows is not None and self.intercept:
+            rows = ("Intercept", *rows)
+        return {
+            "coef": (("predictor", rows), ("response", columns.responses)),
+            "cov": (("response", columns.responses), ("other_response", columns.responses)),
+        }
+
     def _parse(self, X: Any, Y: Any, terms: Terms | None) -> Rows:  # type: ignore[override]
+        if type(X) is not np.ndarray or type(Y) is not np.ndarray:
+            X, Y = (self._columns or Columns(None, None)).split(X, Y)
         if Y is None:
             raise TypeError("a regression needs both X and Y")
         x, y = as_data(X, "X"), as_data(Y, "Y")
@@ -98,7 +127,7 @@ class Regression(LinearModel):
     def _new_rows(self, X_new: Any, size: int | None, q: int | None) -> tuple[Array, bool]:
         if X_new is None or size is not None:
             raise TypeError("a regression predicts at X_new, which also gives the number of rows")
-        x = as_real(X_new, "X_new")
+        x = as_real((self._columns or Columns(None, None)).design(X_new, "X_new"), "X_new")
         is_one_row = x.ndim == 0 or (x.ndim == 1 and q not in (None, 1))
         x = x if x.ndim > 1 else x.reshape(1, -1) if is_one_row else x[:, None]
         if q not in (None, x.shape[-1]):

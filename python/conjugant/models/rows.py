@@ -73,6 +73,11 @@ class Rows(NamedTuple):
             require((counts >= 0) & (counts < np.inf), "counts", "finite and not negative", counts)
         return self._replace(weights=weights, counts=counts)
 
+    def forgetting(self, forget: float) -> Rows:
+        """Each row counted as much as is left of it after the last."""
+        left = float(forget) ** np.arange(self.y.shape[-2])[::-1]
+        return self._replace(counts=left if self.counts is None else self.counts * left)
+
     @property
     def batch_shape(self) -> Shape:
         shapes = {"X": self.x.shape[:-2], self.response: self.y.shape[:-2]}

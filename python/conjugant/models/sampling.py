@@ -4,6 +4,7 @@ elsewhere."""
 from __future__ import annotations
 
 from collections.abc import Mapping
+from copy import deepcopy
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,9 +17,11 @@ from conjugant.distributions.generalized_beta import GeneralizedBeta
 from conjugant.distributions.matrix_normal import MatrixNormal
 from conjugant.distributions.tabulated import Tabulated
 from conjugant.models import moments as mo
-from conjugant.models.dependence import Data, Groups, Independent, Term
+from conjugant.models.dependence import Data, Groups, Independent, Term, weights_at
+from conjugant.models.fit import MOST_VALUES_PICKLED
 from conjugant.models.forecast import simulate_paths
 from conjugant.models.gibbs import RegressionProblem
+from conjugant.models.pointwise import log_likelihoods
 from conjugant.models.rows import Rows
 from conjugant.models.terms import VAGUE, Terms
 from conjugant.results.diagnostics import find_problems, warn
@@ -32,11 +35,14 @@ if TYPE_CHECKING:
 class ModelDraws(Draws):
     """`Draws` that know their model and data, and so can predict."""
 
-    __slots__ = ("_data", "_log_evidence", "_model", "_ties", "_widths")
+    __slots__ = ("_data", "_log_evidence", "_model", "_rows", "_ties", "_widths")
     _model: LinearModel
     _widths: tuple[int, int]
     _data: Any
     _log_evidence: Array | None
+    _rows: (
+        tuple[tuple[Any, ...], Any] | None
+    )  # a copy of the rows if they are few, and their groups
     # For each imputed value of correlated rows: its anchor, column, share in the anchor and guess.
     _ties: Array | None
 
@@ -82,10 +88,34 @@ class ModelDraws(Draws):
         y = mean + noise[..., np.argsort(link.order), :]
         return model._responses(y if has_axis else y[..., 0, :])
 
+    def log_likelihood(self, X: Any = None, Y: Any = None, **options: Any) -> Array:
+        """Each row's log-density under each draw, given the other rows: (chain, draw, n).
+
+        The draws keep small data. Larger data must be given again, as it was to `sample`.
+        """
+        model, terms = self._model, self._model._terms(*self._widths)
+        values = model._internal(self._values)
+        if values["cov"].ndim > 4:
+            raise ValueError("the pointwise log-likelihood is for one data set, not for a batch")
+        if X is not None:
+            rows, labels = model._rows_again(X, Y, options, terms)
+        elif self._rows is not None:
+            rows, labels = Rows(*self._rows[0]), self._rows[1]
+        else:
+            raise ValueError("these draws do not keep so many rows: use log_likelihood(X, Y)")
+        if np.isnan(rows.y).sum() != (values["missing"].shape[-1] if "missing" in values else 0):
+            raise ValueError("the data must miss the same responses as that of `sample`")
+        data, weights = None, np.ones(1)
+        if model._structure is not None:
+            data = model._summarise(rows._replace(y=np.nan_to_num(rows.y)), labels)
+            weights = weights_at(data.pieces()[1], values.get("rho", model._rho))[0]
+        return log_likelihoods(terms, rows, values, _operator(model, data, rows, labels), weights)
+
     def forecast(self, history: ArrayLike, steps: int, *, rng: Seed = None) -> Array:
         """A path for each draw, (chain, draw, *batch, steps, p), as in `Fit.forecast`."""
         self._model._require_independent("forecasts")
         values, terms = self._model._internal(self._values), self._model._terms(*self._widths)
+        history = self._model._matched_responses(history, "history")
         return simulate_paths(
             terms, values, values["cov"].shape[:-2], history, steps, np.random.default_rng(rng)
         )
@@ -255,7 +285,8 @@ def sample_posterior(
     if not values:
         raise ValueError("every parameter is known, so there is nothing to sample")
     is_exact = terms.has_closed_form and not has_missing
-    problems = [] if is_exact else find_problems(model._present(values))
+    axes = model._axes() | {"rho": (), "missing": (("missing_entry", None),)}
+    problems = [] if is_exact else find_problems(model._present(values), axes)
     name, first = next(iter(values.items()))
     if name == "missing":
         leading = (schedule.chains, schedule.draws, *rows.batch_shape)
@@ -266,8 +297,11 @@ def sample_posterior(
     }
     for note in (notes := _rho_notes(terms, data, model._rho)):
         warn(note, UserWarning)
+    is_small = rows.x.size + rows.y.size <= MOST_VALUES_PICKLED
     draws: ModelDraws = ModelDraws._from_state({
         "values": model._present(known | values),
+        "axes": axes,
+        "rows": (tuple(rows.each(np.array)), deepcopy(labels)) if is_small else None,
         "problems": problems,
         "notes": ["The draws are independent."] * is_exact + notes,
         "model": model,

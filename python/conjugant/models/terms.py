@@ -15,6 +15,7 @@ from conjugant.distributions.conjugate_priors import ConjugatePrior
 from conjugant.distributions.matrix_normal import MatrixNormal
 from conjugant.distributions.multivariate_normal import MultivariateNormal
 from conjugant.distributions.wishart import InverseWishart
+from conjugant.frames import Names
 from conjugant.models import moments as mo
 from conjugant.models.rows import Rows
 
@@ -67,6 +68,7 @@ class Terms:
 
     def __init__(self, beliefs: Beliefs, q: int, p: int, flat_rows: int | None = None) -> None:
         self.beliefs, self.q, self.p = beliefs, q, p
+        self.names: tuple[Names, Names] = None, None  # of the predictors and the responses
         self.k = k = q + beliefs.intercept
         if p == 0 or k == 0:
             raise ValueError(

@@ -11,7 +11,7 @@ import numpy as np
 
 from conjugant import _core
 from conjugant._typing import Array
-from conjugant.results.summary import distinct_entries, entry_name
+from conjugant.results.summary import Axes, distinct_entries, entry_name
 
 LARGEST_RHAT = 1.01
 FEWEST_EFFECTIVE = 100  # for each chain
@@ -79,7 +79,7 @@ def _problem(draws: Array) -> str | None:
     return None
 
 
-def find_problems(values: Mapping[str, Array]) -> list[str]:
+def find_problems(values: Mapping[str, Array], axes: Axes) -> list[str]:
     """At most one problem for each parameter. The core's screen picks the scalars to examine."""
     problems = []
     for name, draws in values.items():
@@ -90,8 +90,7 @@ def find_problems(values: Mapping[str, Array]) -> list[str]:
             suspects = suspects[(flat[:, :, suspects] != flat[:1, :1, suspects]).any((0, 1))]
         for entry in suspects[np.argsort(-concern[suspects], kind="stable")][:MOST_EXAMINED]:
             if problem := _problem(flat[:, :, entry]):
-                problems.append(
-                    f"{entry_name(name, np.unravel_index(entry, draws.shape[2:]))}: {problem}"
-                )
+                index = np.unravel_index(entry, draws.shape[2:])
+                problems.append(f"{entry_name(name, index, axes)}: {problem}")
                 break
     return problems

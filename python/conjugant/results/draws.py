@@ -8,6 +8,7 @@ import numpy as np
 from conjugant._arguments import as_real
 from conjugant._typing import Array, ArrayLike
 from conjugant.results.diagnostics import diagnostic, find_problems, warn
+from conjugant.results.export import to_arviz
 from conjugant.results.result import Result, frozen
 from conjugant.results.summary import Summary, distinct_entries, interval_headings
 
@@ -21,7 +22,7 @@ class Draws(Result):
     summary and checks. `problems` lists the signs that the chains have not converged.
     """
 
-    __slots__ = ("_values", "notes", "problems")
+    __slots__ = ("_axes", "_values", "notes", "problems")
 
     def __init__(self, values: Mapping[str, ArrayLike]) -> None:
         arrays = {name: as_real(value, name).copy() for name, value in values.items()}
@@ -31,7 +32,8 @@ class Draws(Result):
             raise ValueError(
                 f"all draws must start with the same (chain, draw) axes, but have {shapes}"
             )
-        self._hold(arrays, find_problems(arrays))
+        self._axes = {}
+        self._hold(arrays, find_problems(arrays, {}))
         self._warn()
 
     def _hold(
@@ -83,14 +85,34 @@ class Draws(Result):
                 }
         warnings = [f"Not converged: {problem}." for problem in self.problems]
         notes = [*self.notes, *warnings, *[ADVICE] * bool(warnings)]
-        return Summary.of(f"Posterior from {self._extent()}", figures, notes, shown)
+        return Summary.of(f"Posterior from {self._extent()}", figures, self._axes, notes, shown)
+
+    def log_likelihood(self) -> Array:
+        """Of each observation under each draw: (chain, draw, observation)."""
+        raise ValueError("these draws have no pointwise log-likelihood")
+
+    def to_arviz(self, log_likelihood: bool | Array = False) -> Any:
+        """An `InferenceData` under ArviZ 0.x, and a `DataTree` under 1.x, with named dimensions.
+
+        `log_likelihood` adds that group: True computes it, and an array is taken as it is.
+        """
+        groups: dict[str, dict[str, Array]] = {"posterior": self._values}
+        if log_likelihood is not False:
+            values = self.log_likelihood() if log_likelihood is True else log_likelihood
+            groups["log_likelihood"] = {"data": as_real(values, "log_likelihood")}
+        return to_arviz(groups, self._axes | {"data": (("observation", None),)})
 
     def _extent(self) -> str:
         chains, draws = next(iter(self._values.values())).shape[:2]
         return f"{chains} chain{'s' * (chains > 1)} of {draws} draws"
 
     def _state(self) -> dict[str, Any]:
-        return {"values": self._values, "problems": self.problems, "notes": self.notes}
+        return {
+            "values": self._values,
+            "axes": self._axes,
+            "problems": self.problems,
+            "notes": self.notes,
+        }
 
     @classmethod
     def _from_state(cls, state: dict[str, Any]) -> Any:

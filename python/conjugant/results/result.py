@@ -9,7 +9,7 @@ import numpy as np
 
 from conjugant._storage import Stored
 from conjugant._typing import Array
-from conjugant.results.summary import Summary
+from conjugant.results.summary import Axes, Summary
 
 
 def frozen(values: Mapping[str, Any]) -> dict[str, Array]:
@@ -19,6 +19,12 @@ def frozen(values: Mapping[str, Any]) -> dict[str, Array]:
 
 class Result(Stored):
     __slots__ = ()
+    _axes: Axes
+
+    @property
+    def axes(self) -> Axes:
+        """For each parameter, the name and the labels (or None) of each of its event axes."""
+        return dict(self._axes)
 
     def keys(self) -> tuple[str, ...]:
         """The names of the parameters."""
@@ -46,12 +52,12 @@ class Estimate(Result):
     along its last axis. It is empty where the mode has a closed form.
     """
 
-    __slots__ = ("_values", "method", "trace")
+    __slots__ = ("_axes", "_values", "method", "trace")
 
     def __init__(
-        self, values: Mapping[str, Array], method: str, trace: Array | None = None
+        self, values: Mapping[str, Array], axes: Axes, method: str, trace: Array | None = None
     ) -> None:
-        self._values, self.method = frozen(values), method
+        self._values, self._axes, self.method = frozen(values), axes, method
         self.trace = np.empty(0) if trace is None else trace
 
     def keys(self) -> tuple[str, ...]:
@@ -62,10 +68,15 @@ class Estimate(Result):
 
     def summary(self) -> Summary:
         figures = {name: {"mode": value} for name, value in self._values.items()}
-        return Summary.of(f"Joint posterior mode, {self.method}", figures)
+        return Summary.of(f"Joint posterior mode, {self.method}", figures, self._axes)
 
     def _state(self) -> dict[str, Any]:
-        return {"values": self._values, "method": self.method, "trace": self.trace}
+        return {
+            "values": self._values,
+            "axes": self._axes,
+            "method": self.method,
+            "trace": self.trace,
+        }
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {', '.join(self)}, {self.method}>"

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from conjugant._storage import Stored
 from conjugant._typing import Array, ArrayLike, Mask, Shape
+from conjugant.frames import make_frame
 
 MOST_ROWS_SHOWN = 80
+
+# For each parameter, the name and the labels (or None) of each of its event axes.
+Axes: TypeAlias = dict[str, tuple[tuple[str, tuple[str, ...] | None], ...]]
 
 
 def interval_headings(prob: float) -> tuple[str, str]:
@@ -27,13 +31,19 @@ def distinct_entries(name: str, shape: Shape) -> Mask:
     )
 
 
-def entry_name(name: str, index: Any) -> str:
-    return f"{name}[{', '.join(map(str, index))}]" if len(index) else name
+def entry_labels(name: str, index: Any, axes: Axes) -> list[str]:
+    own = [labels for _, labels in axes.get(name, ())]
+    places = zip(index, [None] * (len(index) - len(own)) + own, strict=True)
+    return [labels[i] if labels else str(i) for i, labels in places]
+
+
+def entry_name(name: str, index: Any, axes: Axes) -> str:
+    return f"{name}[{', '.join(entry_labels(name, index, axes))}]" if len(index) else name
 
 
 def _cells(heading: str, values: Array, resolution: Array) -> list[str]:
     """Four digits, and more where the sd is so small that four would hide it."""
-    if heading == "r_hat" or heading.startswith("ess"):
+    if heading in ("r_hat", "count") or heading.startswith("ess"):
         return [f"{v:.{3 if heading == 'r_hat' else 0}f}" if v == v else "" for v in values]
     with np.errstate(all="ignore"):
         digits = np.nan_to_num(np.log10(abs(values) / resolution), nan=0, posinf=0, neginf=0)
@@ -65,6 +75,7 @@ class Summary(Stored):
         cls,
         title: str,
         parameters: Mapping[str, Mapping[str, ArrayLike]],
+        axes: Axes,
         notes: Iterable[str] = (),
         shown: Mapping[str, Mask] | None = None,
     ) -> Summary:
@@ -76,7 +87,7 @@ class Summary(Stored):
         for name, figures in parameters.items():
             shape = np.broadcast_shapes(*map(np.shape, figures.values()))
             keep = shown[name] if shown else distinct_entries(name, shape)
-            names += [entry_name(name, index) for index in np.argwhere(keep)]
+            names += [entry_name(name, index, axes) for index in np.argwhere(keep)]
             for heading, part in parts.items():
                 part.append(np.broadcast_to(figures.get(heading, np.nan), shape)[keep])
         return cls(title, names, {key: np.concatenate(part) for key, part in parts.items()}, notes)
@@ -93,18 +104,40 @@ class Summary(Stored):
     def _state(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__slots__}
 
+    def to_frame(self, backend: str = "pandas") -> Any:
+        """A "pandas" frame with the names as its index, or a "polars" one with a column "name"."""
+        frame = make_frame({"name": list(self.names)} | self.columns, backend)
+        return frame.set_index("name") if backend == "pandas" else frame
+
+    def _text(self) -> tuple[list[list[str]], list[str]]:
+        """The columns, each with its heading, and the lines below them."""
+        shown, hidden = slice(MOST_ROWS_SHOWN), len(self.names) - MOST_ROWS_SHOWN
+        spread = self.columns.get("sd", np.full(len(self.names), np.nan))[shown]
+        table = [[key, *_cells(key, values[shown], spread)] for key, values in self.columns.items()]
+        below = [f"... and {hidden} more rows"] * (hidden > 0) + list(self.notes)
+        return [["", *self.names[shown]], *table], below
+
     def __repr__(self) -> str:
-        shown = slice(MOST_ROWS_SHOWN)
-        resolution = self.columns.get("sd", np.full(len(self.names), np.nan))[shown]
-        table = [["", *self.names[shown]]]
-        table += [
-            [key, *_cells(key, values[shown], resolution)] for key, values in self.columns.items()
-        ]
+        table, below = self._text()
         widths = [max(map(len, column)) for column in table]
         lines = [
             "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]).rstrip()
             for name, *cells in zip(*table, strict=True)
         ]
-        if len(self.names) > MOST_ROWS_SHOWN:
-            lines.append(f"... and {len(self.names) - MOST_ROWS_SHOWN} more rows")
-        return "\n".join([self.title, *lines, *self.notes])
+        return "\n".join([self.title, *lines, *below])
+
+    def _repr_html_(self) -> str:
+        from html import escape
+
+        def tagged(tag: str, texts: Iterable[str]) -> str:
+            return "".join(f"<{tag}>{escape(text)}</{tag}>" for text in texts)
+
+        table, below = self._text()
+        headings, *rows = zip(*table, strict=True)
+        body = "".join(f"<tr>{tagged('th', row[:1])}{tagged('td', row[1:])}</tr>" for row in rows)
+        # The classes keep a notebook from reading $...$ in a label as mathematics.
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore"><table>{tagged("caption", [self.title])}'
+            f"<thead><tr>{tagged('th', headings)}</tr></thead><tbody>{body}</tbody></table>"
+            f"{tagged('p', below)}</div>"
+        )

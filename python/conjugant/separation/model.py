@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from conjugant import _core
-from conjugant._arguments import finite, whole_number
-from conjugant._typing import Array, ArrayLike, Seed
+from conjugant._arguments import as_shape, finite, whole_number
+from conjugant._typing import Array, ArrayLike, Seed, Size
 from conjugant.covariance import positive_definite
 from conjugant.distributions.base import Parameter, Parametrised
 from conjugant.distributions.conjugate_priors import MatrixNormalInverseWishart
@@ -23,6 +23,7 @@ from conjugant.separation.beliefs import NOISE_FORMS, NONE, NoisePrior, loading_
 from conjugant.separation.recording import Recording
 from conjugant.separation.results import SeparationDraws, SeparationEstimate, Separator
 from conjugant.separation.selection import Problem, QuickFit, Whitened, count_sources
+from conjugant.separation.simulation import simulate
 from conjugant.separation.sources import GaussianSources, SparseSources, TiledSources
 
 MOST_SOURCES = 64
@@ -118,7 +119,8 @@ class SourceSeparation(Parametrised):
             job.gaussian(gaussian.GIBBS, schedule) if job.is_gaussian else job.tiled(schedule, True)
         )
         values, modes = found.pop("values"), found["modes"]
-        problems = find_problems({name: values[name] for name in job.identified or values})
+        found["axes"] = axes = found["separator"].axes()
+        problems = find_problems({name: values[name] for name in job.identified or values}, axes)
         if len(modes) > 1:
             problems.insert(
                 0,
@@ -156,8 +158,19 @@ class SourceSeparation(Parametrised):
         values = {name: draws[0].mean(0) for name, draws in found.pop("values").items()}
         return SeparationEstimate(
             values,
+            found["separator"].axes(),
             method,
             **{name: found[name] for name in ("noise", "scores", "separator", "sources")},
+        )
+
+    def simulate(self, n: int, size: Size = (), *, rng: Seed = None) -> dict[str, Array]:
+        """Parameters drawn from the prior, with "sources" and "data" of n rows for each draw.
+
+        It needs `GaussianSources` with a cov, and values or priors for all the other parameters:
+        the defaults depend on the data, so they are no prior to draw from.
+        """
+        return simulate(
+            self._parameters, whole_number(n, "n", 1), as_shape(size), np.random.default_rng(rng)
         )
 
 
@@ -241,6 +254,7 @@ class Job:
             centre=recording.centre,
             scale=recording.scale,
             kept=recording.kept,
+            names=recording.names,
             expansion=recording.expansion,
             units=self.units,
             loadings=loadings[best].mean((0, 1)),

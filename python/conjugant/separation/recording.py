@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from conjugant import _core
+from conjugant import _core, frames
 from conjugant._arguments import as_real
 from conjugant._typing import Array, ArrayLike, Mask
 
@@ -67,15 +67,16 @@ class Recording:
     """
 
     def __init__(self, X: ArrayLike, skips_silence: bool, is_isotropic: bool) -> None:
-        x = checked(X)
-        if len(x) < 8 + 2 * x.shape[1] or x.size == 0:
+        self.names = frames.names_of(X)
+        x = checked(frames.matched(X, None, "X"))
+        if len(x) < (fewest := x.shape[1] + 4) or x.size == 0:
             raise ValueError(
                 f"X of shape {x.shape} is too short: it needs a channel,"
-                " and 8 rows more than twice its channels"
+                " and 4 more rows than channels"
             )
         z, self.centre, self.scale = _standardised(x)
         self.audible = is_audible(z) if skips_silence else np.ones(len(x), dtype=bool)
-        if self.audible.sum() < 8 + 2 * x.shape[1]:
+        if self.audible.sum() < fewest:
             raise ValueError(
                 f"X has only {self.audible.sum()} rows outside digital silence, which is too short"
             )

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from conjugant import _factors
+from conjugant import _factors, frames
 from conjugant._arguments import as_positions
 from conjugant._storage import Stored
 from conjugant._typing import Array, ArrayLike, Selection
@@ -15,7 +15,7 @@ from conjugant.results.diagnostics import warn
 from conjugant.results.draws import Draws
 from conjugant.results.result import Estimate
 from conjugant.results.schedule import Schedule
-from conjugant.results.summary import Summary
+from conjugant.results.summary import Axes, Summary
 from conjugant.separation import tiled
 from conjugant.separation.beliefs import KNOWN, LoadingPrior, NoisePrior
 from conjugant.separation.gaussian import reference_signals
@@ -36,6 +36,7 @@ class Separator(Stored):
         "expansion",
         "kept",
         "loadings",
+        "names",
         "noise",
         "prior",
         "scale",
@@ -44,6 +45,7 @@ class Separator(Stored):
     centre: Array
     scale: Array
     kept: Array
+    names: frames.Names  # of the sensors
     expansion: Array
     units: Array
     loadings: Array  # (μ, Λ)
@@ -60,8 +62,22 @@ class Separator(Stored):
     def _state(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__slots__}
 
+    def axes(self) -> Axes:
+        sensor, source = ("sensor", self.names), ("source", None)
+        square = sensor, ("other_sensor", self.names)
+        return {
+            "mixing": (sensor, source),
+            "mean": (sensor,),
+            "noise_cov": square,
+            "total_cov": square,
+            "source_cov": (source, ("other_source", None)),
+        }
+
+    def read(self, X: ArrayLike) -> Array:
+        return checked(frames.matched(X, self.names, "X"), len(self.scale))
+
     def standardise(self, X: ArrayLike) -> Array:
-        return np.asarray(((checked(X, len(self.scale)) - self.centre) / self.scale)[:, self.kept])
+        return np.asarray(((self.read(X) - self.centre) / self.scale)[:, self.kept])
 
     def in_users_units(self, loadings: Array, noise: Array) -> dict[str, Array]:
         expand = self.scale[:, None] * self.expansion
@@ -177,14 +193,14 @@ class Separated:
 
     def remove_sources(
         self, X: ArrayLike, indices: Selection, *, reference: ArrayLike | None = None
-    ) -> Array:
-        """X less the contribution of these sources, as for removing artefacts."""
+    ) -> Any:
+        """X less the contribution of these sources, as for artefacts. A frame gives a frame."""
         separator, chosen = self._separator, as_positions(indices, self.n_sources, "indices")
         mixing = separator.in_users_units(separator.loadings, separator.noise)["mixing"]
-        return np.asarray(
-            checked(X, len(mixing))
-            - self.transform(X, reference=reference)[:, chosen] @ mixing[:, chosen].T
-        )
+        x = separator.read(X)
+        x = x - self.transform(x, reference=reference)[:, chosen] @ mixing[:, chosen].T
+        names = frames.is_frame(X) and (separator.names or frames.names_of(X))
+        return frames.with_columns(X, names, x) if names else x
 
 
 class SeparationDraws(Separated, Draws):
@@ -237,9 +253,9 @@ class SeparationEstimate(Separated, Estimate):
     __slots__ = ("_noise", "_scores", "_separator", "_sources")
 
     def __init__(
-        self, values: dict[str, Array], method: str, trace: None = None, **further: Any
+        self, values: dict[str, Array], axes: Axes, method: str, trace: None = None, **further: Any
     ) -> None:
-        super().__init__(values, method)
+        super().__init__(values, axes, method)
         for name, value in further.items():
             setattr(self, f"_{name}", value)
 

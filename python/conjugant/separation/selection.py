@@ -96,7 +96,7 @@ class Whitened:
             # Sensor noise is correlated between the unmixed sources, which shows where they are
             # quiet.
             pairs = np.tril_indices(m, -1)
-            chi_squared = np.sum(score[pairs] ** 2 / score_variance[pairs])
+            chi_squared = np.sum(score[pairs] ** 2 / (score_variance[pairs] + 1e-300))
             noise_z = (chi_squared - len(pairs[0])) / np.sqrt(2 * max(len(pairs[0]), 1))
             loadings = self.colour @ loadings
             loadings[:, 0] += self.centre

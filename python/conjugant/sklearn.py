@@ -1,0 +1,168 @@
+"""Estimators for scikit-learn's pipelines and searches."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from conjugant import _factors, priors
+from conjugant._arguments import positive
+from conjugant._extras import optional
+from conjugant._typing import Array, ArrayLike
+from conjugant.covariance import Covariance
+from conjugant.distributions.conjugate_priors import MatrixNormalInverseWishart
+from conjugant.models import moments as mo
+from conjugant.models.fit import Fit
+from conjugant.models.regression import Regression
+from conjugant.separation.model import SourceSeparation
+
+if TYPE_CHECKING:
+    from sklearn import base
+    from sklearn.utils import validation
+else:
+    base, validation = (optional(f"sklearn.{m}", "sklearn") for m in ("base", "utils.validation"))
+
+__all__ = ["BayesianICA", "BayesianRegressor"]
+
+
+class BayesianRegressor(base.MultiOutputMixin, base.RegressorMixin, base.BaseEstimator):  # type: ignore[misc]
+    """Linear regression with an exact posterior, for one or many targets.
+
+    Parameters
+    ----------
+    alpha : float
+        The ridge penalty on standardised features, so that the prior is worth this many samples.
+        With 0 the prior is vague, and the estimates are those of least squares.
+    fit_intercept : bool
+    prior : MatrixNormalInverseWishart, optional
+        In place of `alpha`.
+
+    Attributes
+    ----------
+    coef_, intercept_ : ndarray
+        Posterior means, in the shapes of `LinearRegression`.
+    posterior_ : Fit
+    """
+
+    def __init__(
+        self,
+        alpha: float = 1.0,
+        *,
+        fit_intercept: bool = True,
+        prior: MatrixNormalInverseWishart | None = None,
+    ) -> None:
+        self.alpha, self.fit_intercept, self.prior = alpha, fit_intercept, prior
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """A sample of weight w counts w times."""
+        return self._absorb(X, y, sample_weight, None)
+
+    def partial_fit(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Adds samples. The result is that of `fit` on all of them."""
+        return self._absorb(X, y, sample_weight, getattr(self, "posterior_", None))
+
+    def _absorb(self, X: ArrayLike, y: ArrayLike, counts: Any, earlier: Fit | None) -> Self:
+        x, targets = validation.validate_data(
+            self, X, y, reset=earlier is None, multi_output=True, y_numeric=True
+        )
+        if counts is not None and (np.ndim(counts := np.asarray(counts)) > 1 or not counts.any()):
+            raise ValueError("sample_weight must hold one weight for each sample, not all zero")
+        data = (earlier or Regression(intercept=self.fit_intercept)).update(
+            x, targets.reshape(len(x), -1), counts=counts
+        )
+        model = Regression(prior=self._prior_for(data), intercept=self.fit_intercept)
+        posterior = Fit(model, model._terms(data._terms.q, data._terms.p), data._data)
+        loc = posterior["coef"].loc
+        self.posterior_, self.coef_ = posterior, loc[int(self.fit_intercept) :].T.copy()
+        self.intercept_ = loc[0].copy() if self.fit_intercept else np.zeros(loc.shape[1])
+        if targets.ndim == 1:
+            self.coef_, self.intercept_ = self.coef_[0], self.intercept_[0]
+        return self
+
+    def _prior_for(self, data: Fit) -> MatrixNormalInverseWishart | None:
+        """Scaled to all the samples so far."""
+        if self.prior is not None or self.alpha == 0:
+            return self.prior
+        moments, q = data._data.moments, data._terms.q
+        root = mo.lower(moments)[1:, 1:] if self.fit_intercept else mo.pseudo_rows(moments)[1:]
+        variances = _factors.squared_norm(root, 1) / data.n
+        variances = np.where(variances > 0, variances, 1.0)  # a constant has no scale
+        rows = Covariance.from_diagonal(1 / (positive(self.alpha, "alpha") * variances[:q]))
+        return priors._centred_on_zero(data, rows, priors._nearly_vague(variances[q:]))
+
+    def predict(self, X: ArrayLike, return_std: bool = False) -> Array | tuple[Array, Array]:
+        """The predictive mean and, if asked, its standard deviation, which includes the noise."""
+        validation.check_is_fitted(self)
+        x = validation.validate_data(self, X, reset=False)
+        mean: Array = x @ self.coef_.T + self.intercept_
+        if not return_std:
+            return mean
+        return mean, np.sqrt(self.posterior_.predictive(x).variance()).reshape(mean.shape)
+
+
+class BayesianICA(base.ClassNamePrefixFeaturesOutMixin, base.TransformerMixin, base.BaseEstimator):  # type: ignore[misc]
+    """Source separation with the interface of `FastICA`. The rows must be in the order of time.
+
+    `transform` treats rows independently, so it unmixes without denoising. For denoised sources,
+    use `result_.sources` and `result_.transform`.
+
+    Parameters
+    ----------
+    n_components : int, optional
+        By default it is chosen from the data.
+    sources, noise
+        As for `SourceSeparation`.
+    draws : int, optional
+        If given, it samples the posterior with so many draws a chain, in place of `find_map`.
+    random_state : int, RandomState or None
+
+    Attributes
+    ----------
+    components_ : ndarray, (n_components, n_features)
+    mixing_ : ndarray, (n_features, n_components)
+    mean_ : ndarray, (n_features,)
+    result_ : the result of `find_map` or of `sample`
+    """
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        sources: Any = "auto",
+        noise: Any = None,
+        draws: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.n_components, self.sources, self.noise = n_components, sources, noise
+        self.draws, self.random_state = draws, random_state
+
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
+        x = validation.validate_data(self, X, dtype=np.float64, ensure_min_samples=5)
+        model = SourceSeparation(self.n_components, sources=self.sources, noise=self.noise)
+        seed = validation.check_random_state(self.random_state).randint(2**31 - 1)
+        self.result_ = result = (
+            model.find_map(x, rng=seed)
+            if self.draws is None
+            else model.sample(x, draws=self.draws, rng=seed)
+        )
+        separator = result._separator
+        values = separator.in_users_units(separator.loadings, separator.noise)
+        self.components_, self.mixing_, self.mean_ = (
+            result.unmixing,
+            values["mixing"],
+            values["mean"],
+        )
+        self._n_features_out = result.n_sources
+        return self
+
+    def transform(self, X: ArrayLike) -> Array:
+        validation.check_is_fitted(self)
+        x = validation.validate_data(self, X, reset=False)
+        return np.asarray((x - self.mean_) @ self.components_.T)
+
+    def inverse_transform(self, X: ArrayLike) -> Array:
+        validation.check_is_fitted(self)
+        return np.asarray(validation.check_array(X) @ self.mixing_.T + self.mean_)

@@ -1,0 +1,135 @@
+"""What a study consists of, and the running of a chunk of it, wherever that happens."""
+
+from __future__ import annotations
+
+import math
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from conjugant._config import get_num_threads, set_num_threads
+from conjugant._typing import Array
+
+Function = Callable[..., Mapping[str, Any]]
+
+
+class Design(NamedTuple):
+    """Row r of the table is replicate r % replicates of cell r // replicates."""
+
+    grid: dict[str, list[Any]]
+    replicates: int
+    entropy: Array  # four 32-bit words
+
+    @property
+    def cells(self) -> int:
+        return math.prod(map(len, self.grid.values()))
+
+    def cell(self, number: int) -> dict[str, Any]:
+        """The last factor varies fastest."""
+        place = np.unravel_index(number, [len(levels) for levels in self.grid.values()] or 1)
+        return {
+            name: levels[i] for (name, levels), i in zip(self.grid.items(), place, strict=False)
+        }
+
+    def seed(self, row: int) -> np.random.SeedSequence:
+        return np.random.SeedSequence(self.entropy, spawn_key=divmod(row, self.replicates))
+
+
+class Chunk(NamedTuple):
+    rows: range  # those that were run
+    outputs: dict[str, Array]
+    errors: dict[int, str]  # by row
+    seconds: float
+
+
+@lru_cache(maxsize=1)
+def _thread_pools(modules_loaded: int) -> Any:
+    """Finding them is slow, so it is done again only after an import."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+class ThreadLimit:
+    """Holds BLAS to one thread while any chunk runs in this process, and our own pool in a worker.
+
+    BLAS is held in a serial study too, since its results can depend on its number of threads.
+    """
+
+    _lock, _users = threading.Lock(), 0
+    _saved: tuple[Any, int]
+
+    @classmethod
+    @contextmanager
+    def held(cls, is_worker: bool) -> Iterator[None]:
+        with cls._lock:
+            if cls._users == 0:
+                cls._saved = _thread_pools(len(sys.modules)).limit(limits=1), get_num_threads()
+            cls._users += 1
+            if is_worker:
+                set_num_threads(1)
+        try:
+            yield
+        finally:
+            with cls._lock:
+                cls._users -= 1
+                if cls._users == 0:
+                    cls._saved[0].restore_original_limits()
+                    set_num_threads(cls._saved[1])
+
+
+def _columns(results: list[Any], design: Design) -> dict[str, Array]:
+    """NaN where a result lacks a name."""
+    for result in results:
+        if type(result) is not dict and not isinstance(result, Mapping):
+            raise TypeError(f"the function must return a dict of numbers, but returned {result!r}")
+    columns = {}
+    for name in dict.fromkeys(name for result in results for name in result):
+        if not isinstance(name, str) or name in design.grid or name == "replicate":
+            raise ValueError(
+                f"the function returned the name {name!r}; names must be text, and differ from"
+                ' "replicate" and from those of the grid'
+            )
+        values = [result.get(name, np.nan) for result in results]
+        for value in values:
+            if not isinstance(value, float) and not _is_exact_number(value):
+                raise TypeError(
+                    f"{name!r} must be one real number that float64 can hold, but is {value!r}"
+                )
+        columns[name] = np.array(values, dtype=float)
+    return columns
+
+
+def _is_exact_number(value: Any) -> bool:
+    if isinstance(value, int | np.integer | np.bool_):
+        return float(value) == int(value)
+    return np.ndim(value) == 0 and np.asarray(value).dtype.kind in "biuf"
+
+
+def run_chunk(
+    function: Function, design: Design, rows: range, budget: float, is_worker: bool
+) -> Chunk:
+    """Runs these rows, or as many of the first as begin within `budget` seconds."""
+    results: list[Any] = []
+    errors, generator, bits = {}, np.random.Generator, np.random.PCG64
+    with ThreadLimit.held(is_worker):
+        start = time.monotonic()
+        for row in rows:
+            if row == rows.start or row % design.replicates == 0:
+                cell = design.cell(row // design.replicates)
+            try:
+                result = function(generator(bits(design.seed(row))), **cell)
+                # A copy, since the function may fill the same dict again.
+                results.append(result.copy() if type(result) is dict else result)
+            except Exception as error:
+                errors[row] = f"{type(error).__name__}: {error}"
+                results.append({})
+            if (seconds := time.monotonic() - start) > budget:
+                break
+    return Chunk(rows[: len(results)], _columns(results, design), errors, seconds)
