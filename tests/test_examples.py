@@ -89,4 +89,6 @@ def test_the_coverage_study_is_the_same_on_dask(tmp_path):
     on_pool, on_dask = run("coverage_study", tmp_path), run("coverage_study", tmp_path, "--dask")
     assert on_pool.stdout == on_dask.stdout
     coverage = re.search(r"tails=inf, rho=0.8: coef +(\S+)", on_pool.stdout)[1]
-    assert float(coverage) == pytest.approx(0.9, abs=0.002)
+    # The posterior has n - k - p + 1 = 44 degrees of freedom, and the estimate n - k = 46.
+    reach = cj.StudentT(44, scale=(46 / 44) ** 0.5).icdf(0.95)
+    assert float(coverage) == pytest.approx(2 * cj.StudentT(46, scale=1).cdf(reach) - 1, abs=0.001)

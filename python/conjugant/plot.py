@@ -221,7 +221,7 @@ def sources(
 def ranks(calibration: Calibration, name: str | None = None, *, ax: Any = None) -> Any:
     """How far each scalar's ranks are from uniform. The band holds 95% of them at each point.
 
-    A curve that falls and then rises means a posterior that is too wide; the reverse, too narrow.
+    A curve below 0 and then above means a posterior that is too wide; the reverse, too narrow.
     """
     ax, grid = ax or _new_axes(), np.linspace(0, 1, 101)
     for colour, each in enumerate([name] if name else calibration):

@@ -285,7 +285,8 @@ class Job:
         if tests_noise and first is not None and not whitened.shows_noise(first):
             self.noise = NoisePrior.weak(NONE, p)
             self.notes.append(
-                'The data show no sensor noise, so the model has none; noise="diagonal" keeps it.'
+                "The data show no sensor noise, so the model has none, and its intervals assume that."
+                ' If there is some, give noise="diagonal".'
             )
         return first
 
