@@ -31,8 +31,17 @@ option(CONJUGANT_WERROR "Treat compiler warnings as errors" OFF)
 
 add_compile_options(-Wall -Wextra -fno-math-errno -ffp-contract=fast $<$<BOOL:${CONJUGANT_WERROR}>:-Werror>)
 
+set(CONJUGANT_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize")
+if(CONJUGANT_SANITIZE)
+  add_compile_options(-fsanitize=${CONJUGANT_SANITIZE} -fno-sanitize-recover=all -O1 -g1)
+  add_link_options(-fsanitize=${CONJUGANT_SANITIZE})
+endif()
+
 # Ordering instructions before registers are assigned spares the wide lane type many spills.
 set(optimisation $<$<CONFIG:Release>:-O3> $<$<CXX_COMPILER_ID:GNU>:-fschedule-insns -fsched-pressure>)
+if(CONJUGANT_SANITIZE)
+  set(optimisation "")
+endif()
 string(REPLACE -O3 -O2 CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS cpp/conjugant/*.cpp)

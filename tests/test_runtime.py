@@ -66,6 +66,7 @@ def test_the_default_thread_count_honours_the_containers_quota(monkeypatch):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
+@pytest.mark.unsanitized
 def test_a_forked_child_works_with_threads():
     program = """
         import multiprocessing, os
@@ -90,9 +91,13 @@ def test_python_threads_may_share_an_object():
     assert totals == [d.logpdf(d.sample(50_000, rng=0)).sum()] * 8
 
 
-# Each would take many minutes, and needs little memory.
+# Each would take long, and needs little memory.
 LONG_CALLS = {
     "logpdf": "cj.Wishart(300, I := np.eye(200)).logpdf(np.broadcast_to(I, (10**7, 200, 200)))",
+    "draws": "cj.Wishart(2000, np.eye(1500)).sample_cholesky(50)",
+    "update": "cj.Regression().update(*[np.broadcast_to(np.arange(99.0), (10**9, 99))] * 2)",
+    "study": "cj.run_study(lambda rng: {}, {}, 10**7, rng=0)",
+    "calibrate": "cj.calibrate(cj.NormalModel(cj.Normal(0, sd=1), variance=1), 10**5, 10**6)",
     "gibbs": "cj.NormalModel(mean=cj.Normal(0, sd=1)).sample([1, 2, 4], thin=10**8)",
     "matrix gibbs": "cj.MatrixNormalModel().sample(np.random.rand(9, 3, 2), thin=10**8)",
     "sparse sources": "cj.SourceSeparation(2).sample(np.random.rand(9999, 3), thin=10**8)",
@@ -127,6 +132,7 @@ def test_an_impossible_size_is_refused(size):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads ru_maxrss in kilobytes")
+@pytest.mark.unsanitized
 def test_a_batched_call_needs_little_more_than_its_output():
     program = """
         import resource
@@ -137,3 +143,88 @@ def test_a_batched_call_needs_little_more_than_its_output():
         print(peak() - before - scores.nbytes / 2**20)
     """
     assert float(run(program)) < 10
+
+
+IMPOSSIBLE = [
+    "cj.Wishart(5, np.eye(3)).logpdf(np.broadcast_to(np.eye(3), (10**9, 3, 3)))",
+    "cj.Markov(0.5, size=10**5).dense()",
+    "cj.MatrixNormal(np.zeros((300, 300)), np.eye(300), np.eye(300)).covariance()",
+    "cj.Regression().update(np.ones((2, 10**5)), [1, 2])",
+    "cj.Regression().update(X, Y).sample(10**9)",
+    "cj.Regression().update(X, Y).predictive(np.ones((10**5, 2)), joint=True)",
+    "cj.Regression().update(X, Y).forecast(Y, 10**6, draws=10**4)",
+    "cj.Regression().filter(*[np.ones((10**6, 20))] * 2)['coef']",
+    "cj.Regression(cj.MultivariateNormal(np.zeros(6), np.eye(6))).sample(X, Y, draws=10**9)",
+    "cj.MatrixNormalModel().sample(np.random.rand(9, 3, 2), draws=10**9)",
+    "cj.NormalModel(0, variance=1).simulate(10**6, 10**6)",
+    "cj.SourceSeparation(1).sample(X, chains=10**7)",
+    "cj.SourceSeparation(1, sources=cj.GaussianSources()).sample(X, draws=10**9)",
+    "cj.run_study(lambda rng: {}, {}, 10**10, rng=0)",
+    "cj.lagged(np.ones((10**6, 2)), 10**4)",
+]
+
+
+@pytest.mark.unsanitized
+def test_what_cannot_fit_under_a_memory_cap_is_refused():
+    program = f"""
+        import resource
+        resource.setrlimit(resource.RLIMIT_AS, (3 << 30, 3 << 30))
+        X, Y = np.random.default_rng(0).normal(size=(2, 30, 2))
+        for call in {IMPOSSIBLE}:
+            try:
+                eval(call)
+            except cj.TooLargeError:
+                continue
+            except MemoryError:
+                pass
+            print(call)
+    """
+    assert run(program, OMP_NUM_THREADS="2") == ""
+
+
+@pytest.mark.unsanitized
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_million_calls_leak_nothing():
+    program = """
+        import contextlib
+        resident = lambda: int(open("/proc/self/statm").read().split()[1]) * 4096
+        S, rng, row = np.eye(3), np.random.default_rng(0), np.ones(3)
+        d, fit = cj.Wishart(5, S), cj.Regression().update(*rng.normal(size=(2, 9, 3)))
+
+        def calls(count):  # ten in each round
+            for _ in range(count // 10):
+                d.logpdf(d.sample(rng=rng)), d.pdf([[1, 0, 0]] * 3), d.batch_shape
+                cj.MultivariateNormal(row, S).logpdf(row), fit.update(row, row)["coef"]
+                with contextlib.suppress(ValueError):
+                    d.logpdf(row)
+                with contextlib.suppress(ValueError):
+                    cj.Wishart(5, -S)
+
+        calls(20_000)
+        before = resident()
+        calls(1_000_000)
+        print(resident() - before)
+    """
+    assert int(run(program)) < 500_000  # a leak of 8 bytes in one of them would be 800,000
+
+
+def test_python_threads_may_share_fits_and_models():
+    x, y = np.random.default_rng(0).normal(size=(2, 3000, 3))
+
+    def work(shared):
+        model, fit, filtered, separation = shared
+        return [
+            fit.update(x, y).loo().sum(),
+            fit.sample(2000, rng=0)["cov"].sum(),
+            filtered.log_predictive[-1] + filtered["coef"].loc[-1].sum(),
+            model.sample(x, y, rng=0)["coef"].sum(),
+            separation.find_map(x**3).sources.sum(),
+        ]
+
+    def fresh():
+        exact = cj.Regression(prior=cj.priors.from_data(y, x))
+        gibbs = cj.Regression(cj.MultivariateNormal(np.zeros(12), np.eye(12)))
+        return gibbs, exact.update(x, y), exact.filter(x, y), cj.SourceSeparation(2)
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(work, [fresh()] * 4)) == [work(fresh())] * 4

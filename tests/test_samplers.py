@@ -146,6 +146,22 @@ def test_imputation_is_calibrated_and_a_planted_error_is_not(priors):
     assert calibration_with_holes(priors, planted(priors)) > Z_LIMIT
 
 
+@pytest.mark.parametrize("scale", [1e8, 1e14, 1e30])
+def test_chains_start_well_however_far_the_prior_is_in_standard_errors(scale):
+    x, y = regression_data(200, 1, P)
+    draws = cj.Regression(cj.MatrixNormal(B0[1:], [[100]], V), NOISE).sample(x * scale, y, rng=0)
+    assert_close(
+        draws["coef"].mean((0, 1))[1] * scale, np.linalg.lstsq(with_ones(x), y)[0][1], 0.02
+    )
+
+
+@pytest.mark.parametrize("prior", [KRONECKER, DENSE])
+def test_a_slope_that_is_negligible_to_its_prior_leaves_the_same_mode_at_any_scale(prior):
+    x, y = regression_data(12, 1, P)
+    near, far = (cj.Regression(prior, NOISE).find_map(x * scale, y) for scale in (1e8, 1e20))
+    assert_close(far["coef"][0], near["coef"][0], 1e-6)
+
+
 def assert_same_means(first, second):
     for name in second:
         if np.ptp(second[name]) and np.ptp(second[name], axis=1).all():

@@ -33,7 +33,7 @@ RegressionProblem regression_problem(const Fields& f) {
                             std::nullopt,
                             f.stack("centre", 2),
                             f.stack("basis", 2),
-                            f.stack("prior_mean", 2),
+                            f.stack("prior_pull", 2),
                             f.stack("prior_precision", 2),
                             f.stack("scale", 2),
                             f.stack("df", 0),

@@ -136,6 +136,10 @@ class Covariance(PositiveDefinite):
 
 def wrap(factor: Factor) -> Covariance:
     """A computed factor, in the form that constructors take."""
+    if not np.isfinite(factor.log_det).all():
+        raise ValueError(
+            "a covariance of the result lies beyond the range of float64; rescale the data"
+        )
     return Covariance._wrap(factor)
 
 

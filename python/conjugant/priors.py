@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from conjugant import _factors
-from conjugant._arguments import as_real, finite, positive, require
+from conjugant._arguments import as_real, broadcast_batches, finite, positive, require
 from conjugant._typing import Array, ArrayLike
 from conjugant.covariance import Covariance, positive_definite, wrap
 from conjugant.distributions.conjugate_priors import (
@@ -65,6 +65,9 @@ def _inverse_wishart(mean: ArrayLike, variance: ArrayLike) -> InverseWishart:
     matrix = np.asarray(positive_definite(mean, "the mean of the covariance")[0])
     p, variances = matrix.shape[-1], as_real(variance, "variance")
     variances = np.diagonal(variances, 0, -2, -1) if variances.ndim == matrix.ndim else variances
+    if variances.shape[-1:] not in ((), (1,), (p,)):
+        raise ValueError(f"variance has shape {variances.shape}, but the matrix is {p} × {p}")
+    broadcast_batches(mean=matrix.shape[:-2], variance=variances.shape[:-1])
     relative = positive(variances, "variance") / np.diagonal(matrix, 0, -2, -1) ** 2
     spare = 2 + 2 / relative.mean(-1)
     return InverseWishart(spare + p + 1, np.asarray(spare)[..., None, None] * matrix)
@@ -174,10 +177,10 @@ def ridge(
     `penalty` may hold a value for each column of X. An intercept stays flat. The default `cov` is
     that of `g_prior`.
     """
-    fit = Regression().update(X, Y)
-    return _centred_on_zero(
-        fit, Covariance.from_diagonal(np.ones(fit._terms.q) / positive(penalty, "penalty")), cov
-    )
+    fit, penalty = Regression().update(X, Y), positive(penalty, "penalty")
+    if penalty.shape[-1:] not in ((), (1,), (q := fit._terms.q,)):
+        raise ValueError(f"penalty has shape {penalty.shape}, but X has {q} columns")
+    return _centred_on_zero(fit, Covariance.from_diagonal(np.ones(q) / penalty), cov)
 
 
 def maximize_evidence(

@@ -24,7 +24,7 @@ class Chain {
         grams_(group, problem.grams),
         centre_(group, problem.centre),
         basis_(group, problem.basis),
-        prior_mean_(group, problem.prior_mean),
+        prior_pull_(group, problem.prior_pull),
         prior_precision_(group, problem.prior_precision),
         scale_(group, problem.scale),
         start_cov_(group, problem.start_cov),
@@ -32,7 +32,6 @@ class Chain {
         start_rho_(group, problem.start_rho),
         cov_(group.arena, p_),
         theta_(group.matrix(k_, p_)),
-        prior_pull_(group.matrix(k_, p_)),
         work_(group.matrix(k_, p_)),
         noise_(group.zeros(k_ * p_ + p_)),
         weights_(group.matrix(pieces_)),
@@ -48,12 +47,11 @@ class Chain {
   void start(bool is_random) {
     if (is_random) stream_.emplace(schedule_.key, group_.first);
     for (const Input<T>* input :
-         {&grams_, &centre_, &basis_, &prior_mean_, &prior_precision_, &scale_})
+         {&grams_, &centre_, &basis_, &prior_pull_, &prior_precision_, &scale_})
       input->load();
     df_.load();
     copy(start_cov_.load(), cov_.scatter.lower);
     cov_.set(1.0);
-    apply_prior_precision(prior_mean_.values, prior_pull_);
     if (const auto& rho = problem_.rho)
       logit_ = log<T>((start_rho_.load() - rho->low) / (rho->high - start_rho_.load()));
     set_weights(logit_);
@@ -76,7 +74,7 @@ class Chain {
       for (Index s = 1; s < pieces_; ++s) sum += weights_[s] * gram_of(s)(i, j);
       design_(i, j) = sum;
     });
-    copy(prior_pull_, theta_);
+    copy(prior_pull_.values, theta_);
     multiply(design_.block(0, k_, k_, p_), cov_.precision, theta_, true);
     if (stream_) stream_->fill_normal(noise_.data, k_ * p_);
     const CholeskyFactor<T> system = system_.of_size(block_);
@@ -108,10 +106,11 @@ class Chain {
     T total =
         -0.5 * (cov_.trace_with(square_) + (df_.load() + problem_.mode_offset) * cov_.log_det());
     if (problem_.rho) total += rho_terms(logit_);
-    const Matrix<T> deviation = {design_.data, k_, p_, p_, 1};
-    for (Index e = 0; e < k_ * p_; ++e) deviation[e] = theta_[e] - prior_mean_.values[e];
-    apply_prior_precision(deviation, work_);
-    return total - 0.5 * dot(deviation.data, work_.data, k_ * p_);
+    for (Index e = 0; e < k_ * p_; ++e) {
+      const T curvature = dot(&prior_precision_.values(e, 0), &theta_[e - e % block_], block_);
+      total += theta_[e] * (prior_pull_.values[e] - 0.5 * curvature);
+    }
+    return total;
   }
 
   // Numbers that change, relative to their size, whenever Σ or ρ does.
@@ -143,11 +142,6 @@ class Chain {
  private:
   Matrix<T> gram_of(Index piece) const { return grams_.values.block(piece * c_, 0, c_, c_); }
   Matrix<T> scatter_of(Index piece) const { return scatters_.block(piece * p_, 0, p_, p_); }
-
-  void apply_prior_precision(const Matrix<T>& x, const Matrix<T>& out) const {
-    for (Index e = 0; e < k_ * p_; ++e)
-      out[e] = dot(&prior_precision_.values(e, 0), &x[e - e % block_], block_);
-  }
 
   // E'AⱼE = G_yy + the symmetric part of Θ' (G_xx Θ - 2 G_xy).
   void find_scatters() const {
@@ -301,10 +295,10 @@ class Chain {
   const Schedule& schedule_;
   const RegressionDraws& out_;
   const Index k_, p_, c_, pieces_, block_;
-  const Input<T> grams_, centre_, basis_, prior_mean_, prior_precision_, scale_, start_cov_;
+  const Input<T> grams_, centre_, basis_, prior_pull_, prior_precision_, scale_, start_cov_;
   ScalarParameter<T> df_, start_rho_;
   CovarianceState<T> cov_;
-  const Matrix<T> theta_, prior_pull_, work_, noise_, weights_, design_, scatters_, square_;
+  const Matrix<T> theta_, work_, noise_, weights_, design_, scatters_, square_;
   const CholeskyFactor<T> system_;
   Matrix<T> moves_, first_grams_;
   std::vector<Index> absent_;

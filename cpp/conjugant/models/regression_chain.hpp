@@ -37,8 +37,9 @@ struct RegressionProblem {
   std::span<const PieceWeight> weights;
   std::optional<CorrelationPrior> rho;
   Stack centre, basis;  // k × p and k × k
-  // The prior of Θ. Its precision is kp × kp, or k blocks of p × p if the design is diagonal too.
-  Stack prior_mean, prior_precision;
+  // The prior of Θ: precision · mean, which is k × p, and the precision. That is kp × kp, or k
+  // blocks of p × p if the design is diagonal too.
+  Stack prior_pull, prior_precision;
   // Σ | B ~ InverseWishart(df, scale + E'E), with the mode's divisor df + mode_offset.
   Stack scale, df;
   double mode_offset;

@@ -93,7 +93,7 @@ class MixturePrior : public SourcePrior {
 
   // Equal weights, at the quantiles.
   void start(const Packs& z) {
-    std::vector<double> values(tiles_.length);
+    Eigen::ArrayXd values(tiles_.length);  // aligned, so that its sums round the same in every run
     for (Index i = 0; i < tiles_.length; ++i)
       values[i] = lane(z[i / lane_count<Wide>], i % lane_count<Wide>);
     std::sort(values.begin(), values.end());
@@ -101,7 +101,7 @@ class MixturePrior : public SourcePrior {
     for (Index c = 0; c < count_; ++c) {
       const Index first = c * tiles_.length / count_,
                   size = std::max<Index>((c + 1) * tiles_.length / count_ - first, 1);
-      const Eigen::Map<const Eigen::ArrayXd> part(&values[first], size);
+      const auto part = values.segment(first, size);
       weight(c) = 1 / double(count_), centre(c) = part.mean();
       spread(c) = 2 * (part - centre(c)).square().mean() + settings_.scale;
     }

@@ -21,7 +21,13 @@ from conjugant._arguments import (
 )
 from conjugant._typing import Array, ArrayLike, Seed, Shape, Size
 from conjugant.covariance import MatrixLike, positive_definite, wrap
-from conjugant.distributions.base import LOG_TWO_PI, Parameter, Parametrised, filled
+from conjugant.distributions.base import (
+    LOG_TWO_PI,
+    Parameter,
+    Parametrised,
+    filled,
+    require_in_range,
+)
 from conjugant.distributions.gamma import InverseGamma
 from conjugant.distributions.matrix_t import MatrixT
 from conjugant.distributions.multivariate_t import MultivariateT
@@ -72,7 +78,11 @@ class ConjugatePrior(Parametrised):
 
     def sample(self, size: Size = (), *, rng: Seed = None) -> tuple[Array, Array]:
         """Joint draws. Each part has the shape (*size, *batch_shape, *its event shape)."""
-        return self._shown(*self._kernel.sample(as_shape(size), random_key(rng)))
+        pair, spare = (
+            self._kernel.sample(as_shape(size), random_key(rng)),
+            self._noise._df - (self._noise._p - 1),
+        )
+        return self._shown(*(require_in_range(part, spare) for part in pair))
 
     def _each(self, method: str) -> tuple[Array, Array]:
         first, second = (

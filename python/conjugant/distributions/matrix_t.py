@@ -6,9 +6,9 @@ import numpy as np
 
 from conjugant import _core, _factors
 from conjugant._arguments import broadcast_batches, finite, positive
-from conjugant._typing import Array, ArrayLike
+from conjugant._typing import Array, ArrayLike, Seed, Size
 from conjugant.covariance import MatrixLike, positive_definite, wrap
-from conjugant.distributions.base import Parameter
+from conjugant.distributions.base import Parameter, require_in_range
 from conjugant.distributions.elliptical import MatrixElliptical
 from conjugant.distributions.entropies import matrix_t_entropy
 from conjugant.distributions.student_t import StudentT, variance_ratio
@@ -48,6 +48,9 @@ class MatrixT(MatrixElliptical):
         col_scale, self._cols = positive_definite(col_scale, "col_scale", loc.shape[-1])
         self._parameters = {"df": df, "loc": loc, "row_scale": row_scale, "col_scale": col_scale}
         self._kernel = _core.matrix_t(df, loc, self._rows, self._cols)
+
+    def sample(self, size: Size = (), *, rng: Seed = None) -> Array:
+        return require_in_range(super().sample(size, rng=rng), self._df)
 
     @classmethod
     def from_rowe(cls, nu: ArrayLike, T0: ArrayLike, Sigma: MatrixLike, Phi: MatrixLike) -> Self:

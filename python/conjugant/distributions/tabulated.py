@@ -48,7 +48,9 @@ def _first_edges(log_density: LogDensity, low: Array, high: Array) -> Array:
             break
         left, right = np.where(resolved, left, before), np.where(resolved, right, after)
     step = np.maximum(2 * (after - before), 1e-15 * (high - low))
-    distances = np.multiply.outer(2.0 ** np.arange(np.log2(np.max((high - low) / step))), step)
+    distances = np.multiply.outer(
+        2.0 ** np.arange(np.log2(np.max((high - low) / step, initial=2))), step
+    )
     edges = [
         centre - distances,
         centre + distances,

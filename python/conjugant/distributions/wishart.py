@@ -10,7 +10,7 @@ from conjugant import _core, _factors
 from conjugant._arguments import as_shape, random_key
 from conjugant._typing import Array, ArrayLike, Seed, Selection, Size
 from conjugant.covariance import MatrixLike, positive_definite, wrap
-from conjugant.distributions.base import Distribution, Parameter
+from conjugant.distributions.base import Distribution, Parameter, require_in_range
 from conjugant.distributions.elliptical import selected
 from conjugant.distributions.entropies import wishart_entropy
 from conjugant.distributions.gamma import Gamma, InverseGamma
@@ -115,6 +115,9 @@ class InverseWishart(WishartFamily):
 
     __slots__ = ()
     _inverse = True
+
+    def sample(self, size: Size = (), *, rng: Seed = None) -> Array:
+        return require_in_range(super().sample(size, rng=rng), self._df - (self._p - 1))
 
     @classmethod
     def from_rowe(cls, Q: MatrixLike, p: int, nu: ArrayLike) -> Self:

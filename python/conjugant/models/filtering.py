@@ -47,7 +47,9 @@ def _in_windows(rows: Rows, window: int, forget: float) -> Array:
     backward = blocks.each(lambda a: a[..., ::-1, :])._replace(counts=forget ** (1.0 * age))
     ends = _delayed(_core.scan(empty, backward, 1.0), -3)[..., ::-1, :, :]
     merged = _core.merge(_delayed(ends, -4), forget ** (age + 1.0), starts)
-    return merged.reshape(*merged.shape[:-4], -1, *empty.shape)[..., : rows.y.shape[-2], :, :]
+    return merged.reshape(*merged.shape[:-4], merged.shape[-4] * window, *empty.shape)[
+        ..., : rows.y.shape[-2], :, :
+    ]
 
 
 class Filtered(Fit):
@@ -102,7 +104,9 @@ class Filtered(Fit):
             totals[..., i, :, :] = _core.merge(totals[..., i - 1, :, :], 1.0, totals[..., i, :, :])
         densities = self._terms.rows.one_step(_delayed(totals, -3), blocks)
         last = self._terms.rows.one_step(totals[..., -1, :, :], rest)
-        return np.concatenate([densities.reshape(*densities.shape[:-2], -1), last], axis=-1)
+        return np.concatenate(
+            [densities.reshape(*densities.shape[:-2], n - n % length), last], axis=-1
+        )
 
     def _row_by_row(self) -> Array:
         terms, single = self._terms, self._rows.each(lambda a: a[..., None, :])

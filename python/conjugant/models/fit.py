@@ -31,8 +31,11 @@ MOST_UPDATES_REMEMBERED = 16
 MOST_VALUES_PICKLED = 2**17
 
 
-def figures_of(marginal: Distribution, prob: float) -> dict[str, ArrayLike]:
-    """The summary's columns. A covariance has exact intervals only on its diagonal."""
+def figures_of(marginal: Distribution, prob: float, matrix: Shape = ()) -> dict[str, ArrayLike]:
+    """The summary's columns. A covariance has exact intervals only on its diagonal.
+
+    A normal over the entries of a matrix of this shape is shown as that matrix.
+    """
     d: Any = marginal
     if hasattr(d, "diagonal"):
         on_diagonal = np.eye(d.event_shape[0], dtype=bool)
@@ -41,11 +44,13 @@ def figures_of(marginal: Distribution, prob: float) -> dict[str, ArrayLike]:
         ]
     else:
         bounds = d.interval(prob)
-    return {
-        "mean": d.mean(),
-        "sd": np.sqrt(d.variance()),
-        **dict(zip(interval_headings(prob), bounds, strict=True)),
-    }
+    shape = d.batch_shape + (matrix if matrix and len(d.event_shape) == 1 else d.event_shape)
+    columns = zip(
+        ("mean", "sd", *interval_headings(prob)),
+        (d.mean(), np.sqrt(d.variance()), *bounds),
+        strict=True,
+    )
+    return {heading: np.reshape(values, shape) for heading, values in columns}
 
 
 class Fit(Result):
@@ -328,7 +333,8 @@ class Fit(Result):
         self._posterior.require_proper()
         further = quiet(self._model._explain)(self)
         figures = {
-            name: figures_of(self[name], prob) | further.get(name, {})
+            name: figures_of(self[name], prob, (self._terms.k, self._terms.p) * (name == "coef"))
+            | further.get(name, {})
             for name in self
             if not self._is_known(name)
         }

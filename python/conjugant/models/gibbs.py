@@ -61,6 +61,8 @@ class RegressionProblem:
         )
         roots = [self._pseudo_rows(terms.reduced(piece)) for piece in pieces]
         whole = self._pseudo_rows(posterior.moments)
+        if abs(whole).max(initial=0) > 1e140:
+            raise ValueError("the data are so large that their squares overflow; rescale them")
         self.df = np.asarray(terms.df + data.count)
         if terms.beliefs.joint is not None:  # its rows act as further data
             prior = terms.upper[..., :k, :].mT
@@ -166,24 +168,29 @@ class RegressionProblem:
         elif normal is not None:
             in_blocks = False
         require_memory(3.0 * np.prod(self._batch) * k * p * (p if in_blocks else k * p))
-        self.prior_mean, self.prior_precision = (
-            np.zeros((k, p)),
-            np.zeros((k * p, p if in_blocks else k * p)),
-        )
+        self._prior_mean = self.prior_pull = np.zeros((k, p))
+        self.prior_precision = np.zeros((k * p, p if in_blocks else k * p))
         if normal is None:
             return
         loc = normal._loc.reshape(*normal._loc.shape[: -len(normal.event_shape)], -1, p)
-        gap = self._padded((loc - self.centre[..., terms.flat_rows :, :]).mT, terms.flat_rows).mT
-        if not terms.flat_rows:
-            gap = (2 * np.eye(k) - self._unshift) @ gap  # that is the inverse of unshift
-        self.prior_mean = self._axes.mT @ (self._root.values.mT @ gap)
+        gap = loc - self.centre[..., terms.flat_rows :, :]
+        # The pull is not precision · mean, which would cancel where the mean is very far.
         if isinstance(normal, MatrixNormal):
             cols = normal._cols.whiten(np.eye(p))
             left = _factors.squared_norm(rows.mT, 1)[..., None] if in_blocks else rows.mT @ rows
             self.prior_precision = _factors.kronecker(left, cols.mT @ cols)
+            self.prior_pull = rows.mT @ normal._rows.whiten(gap) @ cols.mT @ cols
         else:
             rows = normal._rows.whiten(_factors.kronecker(covered, np.eye(p)))
-            self.prior_precision = rows.mT @ rows
+            pull = rows.mT @ normal._rows.whiten(gap.reshape(*gap.shape[:-2], rows.shape[-2], 1))
+            self.prior_precision, self.prior_pull = (
+                rows.mT @ rows,
+                pull.reshape(*pull.shape[:-2], k, p),
+            )
+        gap = self._padded(gap.mT, terms.flat_rows).mT
+        if not terms.flat_rows:
+            gap = (2 * np.eye(k) - self._unshift) @ gap  # that is the inverse of unshift
+        self._prior_mean = self._axes.mT @ (self._root.values.mT @ gap)
 
     def set_missing(self, z: Array, is_missing: Mask, operator: list[Term]) -> None:
         """z is [1 X Y] of one data set, with a first guess for each missing response."""
@@ -226,6 +233,12 @@ class RegressionProblem:
             (self._scatter + theta.mT @ design @ theta) / (self.df[..., None, None] + 1)
         )
 
+    def _towards_prior(self) -> Array:
+        """The prior mean, or a point on the way if it is so far that Σ would round to singular."""
+        near, far = (np.diagonal(self._cov_at(t * self._prior_mean), 0, -2, -1) for t in (0, 1))
+        growth = (far / np.maximum(near, 1e-100)).max(-1)[..., None, None]
+        return np.asarray(self._prior_mean / np.sqrt(np.maximum(growth / 1e12, 1)))
+
     def _start(self, cov: Array, quantiles: Array) -> None:
         known = self._terms.known_cov
         self.start_cov = _factors.matrix(known) if known else cov
@@ -248,7 +261,7 @@ class RegressionProblem:
         rescaled."""
         shape = (schedule.chains, *[1] * len(self._batch))
         order = np.arange(schedule.chains).reshape(shape)
-        theta = np.where(order[..., None, None] % 2, self.prior_mean, 0.0)
+        theta = np.where(order[..., None, None] % 2, self._towards_prior(), 0.0)
         spread = np.exp(schedule.rng.normal(size=(*shape, 1, 1)))
         self._start(spread * self._cov_at(theta), (order + 0.5) / schedule.chains)
         self._apply(init, (schedule.chains, *self._batch))
@@ -294,7 +307,7 @@ class RegressionProblem:
                 " it needs more data"
             )
         order = np.arange(4).reshape(4, *[1] * len(self._batch))
-        theta = np.where(order[..., None, None] % 2, self.prior_mean, 0.0)
+        theta = np.where(order[..., None, None] % 2, self._towards_prior(), 0.0)
         self._start(self._cov_at(theta), (order // 2 + 0.5) / 2)
         schedule = Schedule.for_modes(4, MOST_SWEEPS)
         coef, cov, rho, _, trace = _core.run_regression(self, self._batch, schedule, TRACE_LENGTH)

@@ -10,6 +10,7 @@ import numpy as np
 from conjugant import _factors, frames
 from conjugant._arguments import as_shape, random_key, whole_number
 from conjugant._core import Factor
+from conjugant._memory import require_memory
 from conjugant._typing import Array, ArrayLike, Seed, Size
 from conjugant.correlation import Correlation, Intraclass, Markov
 from conjugant.covariance import positive_definite, wrap
@@ -473,6 +474,9 @@ class LinearModel(Parametrised):
             np.random.default_rng(rng),
         )
         batch = size + terms.batch_shape
+        require_memory(
+            4.0 * np.prod(batch, dtype=float) * (x.shape[-2] + terms.k + terms.p) * terms.p
+        )
         values = {
             name: np.broadcast_to(v, batch + v.shape[-2:]).copy()
             for name, v in self._prior_draws(terms, size, rng).items()

@@ -533,7 +533,9 @@ class MatrixFit(Result):
     def summary(self, prob: float = 0.95) -> Summary:
         self._inner._posterior.require_proper()
         figures = {
-            name: figures_of(self[name], prob) for name in NAMES if not self._model._is_known(name)
+            name: figures_of(self[name], prob, self._shape)
+            for name in NAMES
+            if not self._model._is_known(name)
         }
         return Summary.of(
             f"Exact posterior from {self._inner.n / _factors.size(self._rows):g} matrices",

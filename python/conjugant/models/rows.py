@@ -63,11 +63,8 @@ class Rows(NamedTuple):
     def weighted(self, weights: ArrayLike | None, counts: ArrayLike | None) -> Rows:
         n = self.y.shape[-2]
         if weights is not None:
-            weights = _per_row(
-                positive(weights, "weights", min(np.ndim(weights), 1)) if n else weights,
-                "weights",
-                n,
-            )
+            weights = _per_row(weights, "weights", n)
+            weights = positive(weights, "weights", 1) if n else weights
         if counts is not None:
             counts = _per_row(counts, "counts", n)
             require((counts >= 0) & (counts < np.inf), "counts", "finite and not negative", counts)

@@ -285,7 +285,8 @@ class Job:
         if tests_noise and first is not None and not whitened.shows_noise(first):
             self.noise = NoisePrior.weak(NONE, p)
             self.notes.append(
-                "The data show no sensor noise, so the model has none, and its intervals assume that."
+                "The data show no sensor noise, so the model has none,"
+                " and its intervals assume that."
                 ' If there is some, give noise="diagonal".'
             )
         return first
@@ -300,6 +301,7 @@ class Job:
         problem = Problem.of(z, self.sources, self.loadings, self.noise)._replace(
             aligns=aligns, finds_spread=finds_spread
         )
+        tiled.require_room(problem, schedule)
         starts = tiled.find_starts(
             problem, self.sources, whitened, first, schedule.chains, schedule.rng
         )

@@ -54,13 +54,15 @@ class Chain(NamedTuple):
         )
 
 
-def run(problem: Problem, starts: list[Start], schedule: Schedule) -> list[Chain]:
+def require_room(problem: Problem, schedule: Schedule) -> None:
     (n, p), m = problem.x.shape, problem.loadings.mean.shape[1] - 1
-    running = min(len(starts), _core.get_num_threads())
-    require_memory(
-        n * (3.0 * p + running * (2 * p + 10 * m) + 5 * m * len(starts))
-        + 3.0 * len(starts) * schedule.draws * p * (p + m)
-    )
+    running = min(schedule.chains, _core.get_num_threads())
+    each = 5.0 * n * m + 3.0 * schedule.draws * p * (p + m)
+    require_memory(n * (3.0 * p + running * (2 * p + 10 * m)) + schedule.chains * each)
+
+
+def run(problem: Problem, starts: list[Start], schedule: Schedule) -> list[Chain]:
+    p, m = problem.x.shape[1], problem.loadings.mean.shape[1] - 1
     with schedule:
         results = _core.run_separation(problem, starts, schedule)
     return [

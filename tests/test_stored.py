@@ -1,0 +1,46 @@
+"""What any release has stored still opens, whole."""
+
+import pickle
+import pickletools
+import shutil
+
+import numpy as np
+import pytest
+
+import conjugant as cj
+from conjugant import _storage
+from stored_samples import FOLDER, GRID, figures, replicate
+
+
+@pytest.mark.parametrize("version", range(1, _storage.FORMAT_VERSION + 1))
+def test_pickles(version):
+    for stored, expected in pickle.loads((FOLDER / f"objects_{version}.pickle").read_bytes()):
+        found = figures(stored)
+        for name, values in expected.items():
+            if name in ("names", "repr"):
+                assert found[name] == values
+            else:
+                np.testing.assert_allclose(found[name], values, rtol=1e-8, err_msg=repr(stored))
+
+
+def test_the_newest_sample_has_every_kind_and_names_no_class():
+    content = (FOLDER / f"objects_{_storage.FORMAT_VERSION}.pickle").read_bytes()
+    words = {word for _, word, _ in pickletools.genops(content) if isinstance(word, str)}
+    kinds = {name for name, cls in _storage._classes.items() if not cls.__subclasses__()}
+    assert kinds <= words
+    libraries = ("conjugant.", "pandas", "formulaic", "scipy")
+    assert {word for word in words if word.startswith(libraries)} == {"conjugant._storage"}
+
+
+@pytest.mark.filterwarnings("ignore::conjugant.StudyWarning")
+@pytest.mark.parametrize("version", range(1, cj.studies.checkpoint.FORMAT_VERSION + 1))
+def test_checkpoints(version, tmp_path):
+    path = shutil.copy(FOLDER / f"checkpoint_{version}.npz", tmp_path)
+    resumed, fresh = (cj.run_study(replicate, GRID, 9, rng=0, checkpoint=c) for c in (path, None))
+    np.testing.assert_array_equal(resumed.table["x"], fresh.table["x"])
+    assert [failure[:4] for failure in resumed.failures] == [f[:4] for f in fresh.failures] != []
+
+
+def test_a_later_format_is_refused():
+    with pytest.raises(ValueError, match="upgrade conjugant"):
+        _storage.restore(_storage.FORMAT_VERSION + 1, "Normal", {})
