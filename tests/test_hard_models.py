@@ -214,3 +214,12 @@ def test_shapes_of_data():
     ]:
         with pytest.raises(ValueError, match=cause):
             call()
+
+
+@pytest.mark.parametrize(("n", "k"), [(2, 30), (2, 510), (5, 300), (40, 700)])
+def test_far_more_predictors_than_rows(n, k):
+    rng = np.random.default_rng(k)
+    X, y = rng.normal(size=(n, k)), rng.normal(size=(n, 1))
+    prior = cj.MatrixNormalInverseWishart(np.zeros((k, 1)), np.eye(k), 3, [[1]])
+    fit = cj.Regression(prior=prior, intercept=False).update(X, y)
+    assert_close(fit["coef"].loc, X.T @ np.linalg.solve(np.eye(n) + X @ X.T, y), 1e-10)

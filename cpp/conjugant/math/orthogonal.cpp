@@ -13,7 +13,8 @@ void absorb_by_reflections(const Matrix<T>& lower, const Matrix<T>& z) {
     const T* const pivot = &z(j, 0);
     const T norm = sqrt<T>(square(lower(j, j)) + dot(pivot, pivot, count)),
             head = lower(j, j) + norm;
-    const T weight = select(norm > 0.0, 1.0 / (norm * head), 0.0);
+    // Past the rank of z, each column holds only the rounding of the last, until that underflows.
+    const T weight = select(norm * head > 1e-305, 1.0 / (norm * head), 0.0);
     lower(j, j) = norm;
     for (Index i = j + 1; i < lower.rows; ++i) {
       T* const row = &z(i, 0);
