@@ -223,3 +223,31 @@ def test_far_more_predictors_than_rows(n, k):
     prior = cj.MatrixNormalInverseWishart(np.zeros((k, 1)), np.eye(k), 3, [[1]])
     fit = cj.Regression(prior=prior, intercept=False).update(X, y)
     assert_close(fit["coef"].loc, X.T @ np.linalg.solve(np.eye(n) + X @ X.T, y), 1e-10)
+
+
+@pytest.mark.parametrize("n", [30, 3000])
+@pytest.mark.parametrize("noise", [1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6])
+def test_every_way_of_factoring_is_as_accurate_as_qr(n, noise):
+    """QR loses one digit for each power of ten in the condition number, and cross-products two."""
+    x, y = np.random.default_rng(n).normal(size=(2, n))
+    y = x + noise * y
+    exact_x, exact_y = ([mp.mpf(value) for value in column] for column in (x, y))
+    scatter = mp.fdot(exact_y, exact_y) - mp.fdot(exact_x, exact_y) ** 2 / mp.fdot(exact_x, exact_x)
+    found = cj.Regression(intercept=False).update(x, y)["cov"].scale[0, 0]
+    assert abs(found / float(scatter) - 1) < max(2e-15 / noise, 5e-13)
+
+
+def test_predictions_for_many_responses_form_no_matrix_for_each_row():
+    rng = np.random.default_rng(0)
+    fit = cj.Regression().update(rng.normal(size=400), rng.normal(size=(400, 200)))
+    tracemalloc.start()
+    each = fit.predictive(x := rng.normal(size=500))
+    scores, (low, _) = each.logpdf(y := each.sample(rng=0)), each.interval(0.9)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 16e6  # the matrices would take 160 MB
+    few = fit.predictive(x[:3])
+    dense = cj.MultivariateT(few.df, few.loc, few.scale)
+    assert_close(scores[:3], dense.logpdf(y[:3]))
+    assert_close(low[:3], dense.interval(0.9)[0])
+    assert_close(few.sample(2, rng=1), dense.sample(2, rng=1))

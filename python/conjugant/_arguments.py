@@ -50,13 +50,15 @@ def at_batch_index(index: Any) -> str:
 
 def require(condition: Any, name: str, need: str, found: ArrayLike) -> None:
     """Raises for the first item of a batch at which the condition fails."""
-    if not np.all(condition):
+    if not np.asarray(condition).all():
         index = tuple(np.argwhere(~np.asarray(condition))[0])
         value = np.broadcast_to(found, np.shape(condition))[index]
         raise ValueError(f"{name}{at_batch_index(index)} must be {need}, but is {value}")
 
 
 def broadcast_batches(**shapes: Shape) -> Shape:
+    if len(distinct := set(shapes.values()) - {()}) < 2:
+        return distinct.pop() if distinct else ()
     try:
         return np.broadcast_shapes(*shapes.values())
     except ValueError:

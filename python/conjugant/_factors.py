@@ -77,7 +77,8 @@ def variances(factor: Factor) -> Array:
 
 
 def squared_norm(x: Array, event_ndim: int) -> Array:
-    return np.asarray(np.square(x).sum(tuple(range(-event_ndim, 0))))
+    axes = "ij"[:event_ndim]
+    return np.asarray(np.einsum(f"...{axes},...{axes}->...", x, x))
 
 
 def scaled(factor: Factor, multiplier: ArrayLike) -> Factor:

@@ -46,6 +46,11 @@ def _numbers(column: Any, name: str, argument: str) -> Array:
     return np.asarray(column.cast(nw.Float64).to_numpy(), dtype=float)
 
 
+def _has_only_numbers(table: Any) -> bool:
+    """Categories and dates can also come out as numbers."""
+    return all(dtype.is_numeric() for dtype in table.schema.values())
+
+
 def matched(value: Any, names: Names, argument: str) -> Any:
     """Labelled data as an array of the columns with these names. Plain data stays as it is."""
     if _is_series(value):
@@ -65,12 +70,15 @@ def matched(value: Any, names: Names, argument: str) -> Any:
         raise ValueError(
             f"{argument} has no column {absent[0]!r}; the fit needs {list(names or ())}"
         )
-    columns = [
-        as_real(table[keys[name]], name)
-        if table is value
-        else _numbers(table.get_column(keys[name]), name, argument)
-        for name in names or keys
-    ]
+    chosen = [keys[name] for name in names or keys]
+    if table is value:
+        columns = [as_real(table[key], str(key)) for key in chosen]
+    else:
+        places = {key: place for place, key in enumerate(table.columns)}
+        table = table if chosen == list(places) else table[:, [places[key] for key in chosen]]
+        if chosen and (whole := table.to_numpy()).dtype.kind in "fiub" and _has_only_numbers(table):
+            return whole
+        columns = [_numbers(table.get_column(key), str(key), argument) for key in chosen]
     if not columns:
         return np.empty((len(value), 0))
     if len({column.shape for column in columns if column.ndim}) > 1:

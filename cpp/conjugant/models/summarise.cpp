@@ -1,12 +1,14 @@
 // The moments of many rows. Cross-products are three times as fast as Householder's reflections and
-// square the condition number, so each data set gets them only if its own condition allows.
+// square the condition number, so each data set gets the fastest way that its own condition allows.
 #include "conjugant/models/moments.hpp"
 
 namespace conjugant {
 namespace {
 
 // Cross-products lose a factor of the largest variance inflation in [1 X Y]; QR loses its root.
-constexpr double largest_inflation = 1000;
+// A second
+// pass repairs that loss, as long as the first has kept a few digits.
+constexpr double inflation_for_one_pass = 1000, inflation_for_two_passes = 1e10;
 
 template <class T>
 class Summariser {
@@ -20,6 +22,7 @@ class Summariser {
                                      : 64),
         result_{group.matrix(m_ + Moments<T>::extra_rows, m_)},
         gram_(group.arena, group.zeros(m_, m_)),
+        second_(group.arena, group.matrix(m_, m_)),
         scratch_(group.zeros(m_, m_)),
         columns_(group.matrix(m_, loader_.block)),
         squares_(group.matrix(m_)) {}
@@ -27,8 +30,11 @@ class Summariser {
   const Matrix<T>& operator()() {
     fill(result_.packed, 0.0);
     if (rows_.length() == 0) return result_.packed;
-    const MaskOf<T> accurate = by_cross_products();
-    if (!all(accurate)) by_orthogonal_steps(accurate);
+    const T inflation = by_cross_products();
+    const MaskOf<T> is_sound = inflation < inflation_for_two_passes;
+    if (const auto needed = is_sound && inflation >= inflation_for_one_pass; any(needed))
+      refine(needed);
+    if (!all(is_sound)) by_orthogonal_steps(is_sound);
     result_.recentre();
     return result_.packed;
   }
@@ -48,7 +54,8 @@ class Summariser {
     for (Index j = 1; j < m_; ++j) shift[j] += sums[j] * inverse;
   }
 
-  MaskOf<T> by_cross_products() {
+  // Returns the largest variance inflation, which is infinite if the factorisation fails.
+  T by_cross_products() {
     const Matrix<T>& total = gram_.lower;
     loader_.for_each_block([&](Index first, Index length) {
       if (first == 0 && rows_.constant != 0) choose_shift(length);
@@ -65,16 +72,39 @@ class Summariser {
     for (Index j = 0; j < m_; ++j) squares_[j] = total(j, j);
     gram_.factor();
     gram_.write_inverse(scratch_);
-    auto accurate = total(m_ - 1, m_ - 1) > 0.0;
+    T largest = select(total(m_ - 1, m_ - 1) > 0.0, 0.0, infinity);
     for (Index j = 0; j < m_; ++j) {
-      T inverse_diagonal = 0.0;
+      T inflation = 0.0;
       for (Index i = j; i < m_; ++i)
-        inverse_diagonal += square(scratch_(i, j)), result_.lower()(i, j) = total(i, j);
-      accurate =
-          accurate && inverse_diagonal * squares_[j] < largest_inflation && squares_[j] > 1e-280;
+        inflation += square(scratch_(i, j)), result_.lower()(i, j) = total(i, j);
+      inflation *= squares_[j];
+      largest =
+          select(inflation < infinity && squares_[j] > 1e-280, max(largest, inflation), infinity);
     }
     if (rows_.constant == 0) result_.packed[0] = 0.0;
-    return accurate;
+    return largest;
+  }
+
+  // CholeskyQR2: the rows, whitened by the first factor, are nearly orthogonal. The factor of their
+  // cross-products corrects it.
+  void refine(const MaskOf<T>& needed) {
+    const Matrix<T>& total = second_.lower;
+    fill(total, 0.0);
+    loader_.for_each_block([&](Index first, Index length) {
+      const Matrix<T> z = loader_.centred(result_.shift(), 0, length).transposed();
+      solve_lower(gram_.triangle(), z);
+      loader_.look_ahead(first + length, ahead_);
+      gram(z, scratch_, Fill::full, &ahead_);
+      for (Index i = 0; i < m_; ++i)
+        for (Index j = 0; j <= i; ++j) total(i, j) += scratch_(i, j);
+    });
+    if (rows_.constant == 0) total[0] = 1.0;
+    second_.factor();
+    multiply_lower(gram_.triangle(), total, Fill::lower);
+    if (rows_.constant == 0) total[0] = 0.0;
+    for (Index i = 0; i < m_; ++i)
+      for (Index j = 0; j <= i; ++j)
+        result_.lower()(i, j) = select(needed, total(i, j), result_.lower()(i, j));
   }
 
   // Replaces the factor in the lanes that are not accurate.
@@ -103,7 +133,7 @@ class Summariser {
   Lookahead ahead_;
   RowLoader<T> loader_;
   const Moments<T> result_;
-  const CholeskyFactor<T> gram_;
+  const CholeskyFactor<T> gram_, second_;
   const Matrix<T> scratch_, columns_, squares_;
 };
 

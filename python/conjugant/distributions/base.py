@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -22,9 +23,10 @@ quiet = np.errstate(all="ignore")
 
 def filled(value: ArrayLike, shape: Shape) -> Array:
     """A new array of this shape, or a NumPy scalar if the shape is ()."""
-    require_memory(np.prod(shape, dtype=float))
-    result: Array = np.full(shape, value, dtype=np.float64)[()]
-    return result
+    require_memory(math.prod(shape))
+    result = np.empty(shape)
+    result[...] = value
+    return result[()]
 
 
 def require_in_range(draws: Array, spare_df: Array) -> Array:

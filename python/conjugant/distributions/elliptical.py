@@ -6,7 +6,7 @@ scales. A vector is one column, without an R.
 
 from __future__ import annotations
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from conjugant._typing import Array, ArrayLike, Positions, Selection, Shape
 from conjugant.covariance import wrap
 from conjugant.distributions.base import Distribution, filled, quiet
 from conjugant.distributions.scalar import ScalarDistribution
+from conjugant.distributions.stretched import StretchedKernel
 
 
 def selected(selection: Selection, length: int, name: str) -> Positions:
@@ -98,6 +99,43 @@ class Elliptical(Distribution):
 
 class VectorElliptical(Elliptical):
     __slots__ = ()
+
+    @classmethod
+    def _stretched(
+        cls, df: tuple[Array, ...], loc: Array, scale: Factor, multiplier: Array
+    ) -> Self:
+        """With the scale matrices multiplier · scale, which are formed only if something needs
+        them."""
+        stretch, self = np.sqrt(multiplier)[..., None], object.__new__(cls)
+        if not np.isfinite(stretch).all():
+            raise ValueError("the predictive variance lies beyond the range of float64; rescale X")
+        self._loc, origin = (
+            finite(loc, "the predictive mean", 1),
+            np.zeros(np.broadcast(loc, stretch).shape),
+        )
+        standard = cls(*df, origin, wrap(scale))  # type: ignore[call-arg]
+        self._kernel = StretchedKernel(standard, self._loc, stretch)  # type: ignore[assignment]
+        return self
+
+    def __getattr__(self, name: str) -> Any:
+        """What `_stretched` has left out."""
+        if name not in ("_df", "_parameters", "_rows") or not isinstance(
+            kernel := self._kernel, StretchedKernel
+        ):
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        if name == "_df":
+            return kernel.standard._df
+        require_memory(2.0 * kernel.standard._loc.size * self._loc.shape[-1])
+        scale = _factors.scaled(kernel.standard._rows, np.square(kernel.stretch[..., 0]))
+        whole = kernel.standard._like(self._loc, scale)
+        self._rows, self._parameters = whole._rows, whole._parameters
+        return getattr(self, name)
+
+    def _entry_variances(self) -> Array:
+        """The diagonal of the scale matrix."""
+        if isinstance(kernel := self._kernel, StretchedKernel):
+            return np.asarray(_factors.variances(kernel.standard._rows) * np.square(kernel.stretch))
+        return _factors.variances(self._rows)
 
     def _like(self, loc: Array, scale: Factor) -> Self:
         """The same family with another location and scale."""

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from typing import Self
 
-from conjugant import _core, _factors
+from conjugant import _core
 from conjugant._arguments import finite
 from conjugant._typing import Array, ArrayLike
 from conjugant.covariance import MatrixLike, positive_definite, wrap
@@ -33,7 +33,7 @@ class MultivariateNormal(VectorElliptical):
         self._kernel = _core.multivariate_normal(loc, self._rows)
 
     def elementwise(self) -> Normal:
-        return Normal(self._loc, variance=_factors.variances(self._rows))
+        return Normal(self._loc, variance=self._entry_variances())
 
     def _like(self, loc: Array, scale: _core.Factor) -> Self:
         return type(self)(loc, wrap(scale))

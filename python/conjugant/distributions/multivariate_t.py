@@ -30,7 +30,6 @@ class MultivariateT(VectorElliptical):
 
     __slots__ = ("_df",)
     df = Parameter()
-    loc = Parameter()
     scale = Parameter()
 
     def __init__(self, df: ArrayLike, loc: ArrayLike, scale: MatrixLike) -> None:
@@ -38,6 +37,10 @@ class MultivariateT(VectorElliptical):
         scale, self._rows = positive_definite(scale, "scale", self._loc.shape[-1])
         self._parameters = {"df": self._df, "loc": self._loc, "scale": scale}
         self._kernel = _core.multivariate_t(self._df, self._loc, self._rows)
+
+    @property
+    def loc(self) -> Array:
+        return self._loc
 
     @classmethod
     def from_rowe(
@@ -50,7 +53,7 @@ class MultivariateT(VectorElliptical):
         return cls(nu, loc, wrap(_factors.scaled(factor, phi2)))
 
     def elementwise(self) -> StudentT:
-        scale = np.sqrt(_factors.variances(self._rows))
+        scale = np.sqrt(self._entry_variances())
         return StudentT(self._df[..., None], self._loc, scale=scale)
 
     def _like(self, loc: Array, scale: _core.Factor) -> Self:

@@ -39,7 +39,8 @@ class ScalarDistribution(Distribution):
 
     def _quantiles(self, lower: Array, upper: Array) -> Array:
         shape = broadcast_batches(prob=lower.shape, distribution=self.batch_shape)
-        return filled(np.where(np.isnan(lower), np.nan, quiet(self._quantile)(lower, upper)), shape)
+        x, is_nan = quiet(self._quantile)(lower, upper), np.isnan(lower)
+        return filled(np.where(is_nan, np.nan, x) if is_nan.any() else x, shape)
 
     def _cdf(self, x: Array) -> ArrayLike:
         raise NotImplementedError

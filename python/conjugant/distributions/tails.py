@@ -7,6 +7,7 @@ parameters and in far tails, and every quantile is checked against its own tail 
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -25,10 +26,12 @@ def special() -> Any:
 def either(
     mask: Any, if_set: Callable[..., Any], if_clear: Callable[..., Any], *args: Any
 ) -> Array:
-    """`np.where` that calls each function only on its own entries."""
-    if not np.any(mask) or np.all(mask):
-        result = (if_set if np.any(mask) else if_clear)(*args)
-        return np.broadcast_arrays(result, mask, *args)[0]
+    """`np.where` that calls each function only on its own entries.
+
+    The result may not be expanded.
+    """
+    if (count := np.count_nonzero(mask)) in (0, np.size(mask)):
+        return np.asarray((if_set if count else if_clear)(*args))
     mask, *arrays = np.broadcast_arrays(mask, *args)
     merged = np.empty(mask.shape)
     merged[mask] = if_set(*(array[mask] for array in arrays))
@@ -77,7 +80,10 @@ def beta_tail(u: ArrayLike, is_upper: Any, a: ArrayLike, b: ArrayLike) -> Array:
     """P(U > u) or P(U <= u) for U ~ Beta(a, b) and u in [0, 1]."""
 
     def borrowed(u: Array, is_upper: Any, a: Array, b: Array) -> Array:
-        return either(is_upper, special().betaincc, special().betainc, a, b, u)
+        # `betaincc` takes ten times as long, so it serves only where the rounding of 1 - u matters.
+        mirror = is_upper & (u > 1e-3) & (a + b < 200)
+        u, a, b = np.where(mirror, 1 - u, u), np.where(mirror, b, a), np.where(mirror, a, b)
+        return either(is_upper & ~mirror, special().betaincc, special().betainc, a, b, u)
 
     return either(np.minimum(a, b) > 1e8, _large_beta_tail, borrowed, u, is_upper, a, b)
 
@@ -114,7 +120,8 @@ def _checked(
 ) -> Array:
     """The x in [0, end] with tail(x, is_upper, *parameters) = prob.
 
-    The guess stands where it brackets prob. The others are found by bisecting the bits of x.
+    The guess stands where it gives or brackets prob. The others are found by bisecting the bits of
+    x.
     """
 
     def beyond(x: Array, prob: Array, is_upper: Any, *parameters: Any) -> Array:
@@ -129,11 +136,15 @@ def _checked(
             low, high = np.where(past, low, middle), np.where(past, middle, high)
         return np.where(low == 0, 0.0, high.view(np.float64))
 
+    def bracket(x: Array, *args: Any) -> Array:
+        step, slack = 4e-15 * x, 2e-14 * args[0]
+        sound = (beyond(x - step, *args) <= slack) & (
+            beyond(np.minimum(x + step, end), *args) >= -slack
+        )
+        return either(sound | ~(args[0] > 0), lambda x, *_: x, bisect, x, *args)
+
     args, x = (prob, is_upper, *parameters), np.asarray(guess)
-    step, slack = 4e-15 * x, 2e-14 * prob
-    sound = beyond(x - step, *args) <= slack
-    sound &= beyond(np.minimum(x + step, end), *args) >= -slack
-    x = either(sound | ~(prob > 0), lambda guess, *_: guess, bisect, x, *args)
+    x = either(abs(beyond(x, *args)) <= 2e-14 * prob, lambda x, *_: x, bracket, x, *args)
     return np.where(prob == 0, np.where(is_upper, end, 0.0), x)
 
 
@@ -149,8 +160,21 @@ def beta_quantile(lower: Array, upper: Array, a: Array, b: Array) -> Array:
     return _checked(guess, 1.0, beta_tail, prob, is_upper, a, b)
 
 
+def _student_distance(prob: Array, df: Array) -> Array:
+    guess = abs(special().stdtrit(np.minimum(df, 1e30), prob))
+    return _checked(guess, np.inf, lambda t, _, df: student_tail(t, df), prob, True, df)
+
+
+@lru_cache(maxsize=256)
+def _one_student_distance(prob: float, df: float) -> float:
+    """Both ends of an interval need the same one, as do all the fits of a simulation."""
+    return float(_student_distance(np.asarray(prob), np.asarray(df)))
+
+
 def student_quantile(lower: Array, upper: Array, df: Array) -> Array:
     prob = np.minimum(lower, upper)
-    guess = abs(special().stdtrit(np.minimum(df, 1e30), prob))
-    distance = _checked(guess, np.inf, lambda t, _, df: student_tail(t, df), prob, True, df)
+    is_one = prob.size == df.size == 1
+    distance = (
+        _one_student_distance(prob.item(), df.item()) if is_one else _student_distance(prob, df)
+    )
     return np.where(lower == upper, 0.0, np.copysign(distance, lower - upper))

@@ -132,13 +132,16 @@ class InverseWishart(WishartFamily):
         shape = (self._df[..., None] - (self._p - 1)) / 2
         return InverseGamma(shape, scale=_factors.variances(self._scale) / 2)
 
-    def _missing(self, has_mean: Array) -> Array:
-        return np.where(has_mean | np.eye(self._p, dtype=bool), np.inf, np.nan)
+    def _if_finite(self, moment: Array, spare: Array, needed: int) -> Array:
+        if (spare > needed).all():
+            return moment
+        missing = np.where((spare > 0) | np.eye(self._p, dtype=bool), np.inf, np.nan)
+        return np.where(spare > needed, moment, missing)
 
     def _mean(self) -> ArrayLike:
         df, scale = self._matrices()
         spare = df - (self._p + 1)
-        return np.where(spare > 0, scale / spare, self._missing(spare > 0))
+        return self._if_finite(scale / spare, spare, 0)
 
     def _mode(self) -> ArrayLike:
         df, scale = self._matrices()
@@ -148,4 +151,4 @@ class InverseWishart(WishartFamily):
         df, scale = self._matrices()
         spare = df - (self._p + 1)
         value = ((spare + 2) * (scale / spare) ** 2 + self._products() / spare) / (spare + 1)
-        return np.where(spare > 2, value / (spare - 2), self._missing(spare > 0))
+        return self._if_finite(value / (spare - 2), spare, 2)

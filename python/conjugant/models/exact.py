@@ -183,10 +183,13 @@ class UnknownCovariance(Posterior):
 
     def predictive(self, z: Array, noise: Array) -> MultivariateT:
         (white, residual), df = self.project(z), self.student_df[..., None]
-        scale = _factors.scaled(
-            per_row(self._parameters[3]), (noise + _factors.squared_norm(white, 1)) / df
+        multiplier, scale = (
+            (noise + _factors.squared_norm(white, 1)) / df,
+            per_row(self._parameters[3]),
         )
-        return MultivariateT(df if self.df.ndim else self.student_df, -residual, wrap(scale))
+        return MultivariateT._stretched(
+            (df if self.df.ndim else self.student_df,), -residual, scale, multiplier
+        )
 
     def joint_predictive(self, z: Array, noise_root: Array) -> MatrixT:
         white, residual = self.project(z)
@@ -254,8 +257,8 @@ class KnownCovariance(Posterior):
 
     def predictive(self, z: Array, noise: Array) -> MultivariateNormal:
         white, residual = self.project(z)
-        cov = _factors.scaled(per_row(self.noise), noise + _factors.squared_norm(white, 1))
-        return MultivariateNormal(-residual, wrap(cov))
+        multiplier = noise + _factors.squared_norm(white, 1)
+        return MultivariateNormal._stretched((), -residual, per_row(self.noise), multiplier)
 
     def joint_predictive(self, z: Array, noise_root: Array) -> Any:
         white, residual = self.project(z)

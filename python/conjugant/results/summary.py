@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from itertools import compress, product
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -31,14 +32,22 @@ def distinct_entries(name: str, shape: Shape) -> Mask:
     )
 
 
-def entry_labels(name: str, index: Any, axes: Axes) -> list[str]:
+def _labels(name: str, positions: list[Iterable[int]], axes: Axes) -> list[list[str]]:
     own = [labels for _, labels in axes.get(name, ())]
-    places = zip(index, [None] * (len(index) - len(own)) + own, strict=True)
-    return [labels[i] if labels else str(i) for i, labels in places]
+    pairs = zip(positions, [None] * (len(positions) - len(own)) + own, strict=True)
+    return [[labels[i] if labels else str(i) for i in each] for each, labels in pairs]
 
 
 def entry_name(name: str, index: Any, axes: Axes) -> str:
-    return f"{name}[{', '.join(entry_labels(name, index, axes))}]" if len(index) else name
+    labels = _labels(name, [[i] for i in index], axes)
+    return f"{name}[{', '.join(label for [label] in labels)}]" if labels else name
+
+
+def _entry_names(name: str, keep: Mask, axes: Axes) -> list[str]:
+    if keep.ndim == 0:
+        return [name] * int(keep)
+    entries = product(*_labels(name, [range(length) for length in keep.shape], axes))
+    return [f"{name}[{', '.join(entry)}]" for entry in compress(entries, keep.ravel().tolist())]
 
 
 def _cells(heading: str, values: Array, resolution: Array) -> list[str]:
@@ -87,7 +96,7 @@ class Summary(Stored):
         for name, figures in parameters.items():
             shape = np.broadcast_shapes(*map(np.shape, figures.values()))
             keep = shown[name] if shown else distinct_entries(name, shape)
-            names += [entry_name(name, index, axes) for index in np.argwhere(keep)]
+            names += _entry_names(name, np.asarray(keep), axes)
             for heading, part in parts.items():
                 part.append(np.broadcast_to(figures.get(heading, np.nan), shape)[keep])
         return cls(title, names, {key: np.concatenate(part) for key, part in parts.items()}, notes)
