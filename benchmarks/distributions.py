@@ -130,10 +130,8 @@ def peer_calls(peers: list[str], name: str, shape: tuple[int, int], *args: Any) 
         import jax
 
         if is_draw:
-            compiled, inputs = (
-                jax.jit(lambda key: function(jax.numpy, key, *args)),
-                [jax.random.key(1)],
-            )
+            compiled = jax.jit(lambda key: function(jax.numpy, key, *args))
+            inputs = [jax.random.key(1)]
         else:
             compiled, inputs = jax.jit(partial(function, jax.numpy)), jax.device_put(list(args))
         calls["JAX"] = lambda: compiled(*inputs).block_until_ready()

@@ -176,12 +176,10 @@ def kernels(n: int, p: int, blas: bool) -> dict[str, Callable[..., Any]]:
         return -(df + p) / 2 * np.log(1 - 2 / df * normal(x, loc, whitener))
 
     def own_wishart(x: Array, df: float, scale: Array) -> Array:
-        out, root, scale_root, z = (
-            np.empty(len(x)),
-            np.empty((p, p)),
-            np.empty((p, p)),
-            np.zeros((p, p)),
-        )
+        out = np.empty(len(x))
+        root = np.empty((p, p))
+        scale_root = np.empty((p, p))
+        z = np.zeros((p, p))
         for b in range(len(x)):
             logs = (df - p - 1) * cholesky(x[b], root, p) - df * cholesky(scale[b], scale_root, p)
             for i in range(p):

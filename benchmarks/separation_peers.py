@@ -30,12 +30,10 @@ def factor_gibbs(p: int, m: int) -> Callable[..., Any]:
         mixing, psi = 0.5 * rng.standard_normal((p, m)), np.full(p, 0.5)
         total, noise = np.empty((sweeps, p, p)), np.empty((sweeps, p))
         root, b, s = np.zeros((m, m)), np.zeros((m, m)), np.zeros((p + m, m))
-        weighted, ss, xs, row = (
-            np.empty((p, m)),
-            np.empty((m, m)),
-            np.empty((p, m)),
-            np.empty((1, m)),
-        )
+        weighted = np.empty((p, m))
+        ss = np.empty((m, m))
+        xs = np.empty((p, m))
+        row = np.empty((1, m))
         for sweep in range(sweeps):
             for i in range(p):
                 for k in range(m):

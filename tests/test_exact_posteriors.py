@@ -146,10 +146,8 @@ def test_leave_one_out_is_a_ratio_of_evidences(priors, structure, outlier):
 @each(PROPER | VAGUE)
 def test_the_mode_is_the_highest_point(priors):
     mode = cj.Regression(**priors).find_map(X, Y)
-    design, draws = (
-        with_ones(X) if priors.get("intercept", True) else X,
-        cj.Regression(**priors).update(X, Y).sample(20, rng=0),
-    )
+    design = with_ones(X) if priors.get("intercept", True) else X
+    draws = cj.Regression(**priors).update(X, Y).sample(20, rng=0)
 
     def height(step, i):
         coef, cov = (

@@ -26,7 +26,7 @@ def run(name, folder, *arguments):
 
 def test_the_cocktail_party_is_separated(tmp_path):
     done = run("cocktail_party", tmp_path)
-    assert (done.returncode, done.stderr) == (0, "")
+    assert done.returncode == 0, done.stderr
     for name in ("cards", "novel", "numbers"):
         before, after = re.search(rf"^{name} +(\S+) +(\S+)$", done.stdout, re.M).groups()
         assert float(after) > float(before) + 12

@@ -37,10 +37,8 @@ def test_labels_reach_every_result(frame):
 
 
 def test_new_data_is_matched_by_name(frame):
-    fit, expected = (
-        cj.Regression().update(frame[["a", "b"]], frame[["y", "z"]]),
-        PLAIN.predictive(X).loc,
-    )
+    fit = cj.Regression().update(frame[["a", "b"]], frame[["y", "z"]])
+    expected = PLAIN.predictive(X).loc
     for new in (frame[["b", "g", "a"]], DATA, X):
         assert_close(fit.predictive(new).loc, expected)
     assert_close(fit.predictive({"b": X[3, 1], "a": X[3, 0]}).loc, expected[3])

@@ -25,10 +25,8 @@ X, GROUPS = regression_data(N, 1, P)[0], np.array([0, 1, 0, 2, 1, 0, 3, 1])
 B0, U, V, PSI = normals(2, P), spd(2, 1), spd(P, 2), spd(P, 3)
 KRONECKER, DENSE = cj.MatrixNormal(B0, U, V), cj.MultivariateNormal(B0.ravel(), spd(B0.size))
 NOISE, JOINT = cj.InverseWishart(6, PSI), cj.MatrixNormalInverseWishart(B0, U, 6, PSI)
-MARKOV, INTRACLASS = (
-    cj.Markov(cj.GeneralizedBeta(3, 1.5)),
-    cj.Intraclass(cj.GeneralizedBeta(2, 3, low=-0.4), groups=GROUPS),
-)
+MARKOV = cj.Markov(cj.GeneralizedBeta(3, 1.5))
+INTRACLASS = cj.Intraclass(cj.GeneralizedBeta(2, 3, low=-0.4), groups=GROUPS)
 REGRESSIONS = {
     "kronecker": {"coef": KRONECKER, "cov": NOISE},
     "dense": {"coef": DENSE, "cov": NOISE},
@@ -109,10 +107,8 @@ def calibration_with_holes(priors, fitted, replicates=250):
     row_cov, labels = priors.get("row_cov"), {}
     predicts, longer = not isinstance(row_cov, np.ndarray), priors
     if row_cov is INTRACLASS:
-        longer, labels = (
-            priors | {"row_cov": cj.Intraclass(row_cov.rho, groups=[*GROUPS, 2])},
-            {"groups": [2]},
-        )
+        longer = priors | {"row_cov": cj.Intraclass(row_cov.rho, groups=[*GROUPS, 2])}
+        labels = {"groups": [2]}
     truth = cj.Regression(**longer).simulate(np.r_[X, X[:predicts]], replicates, rng=0)
     truth |= {
         "new": truth["data"][:, N:],
@@ -240,11 +236,9 @@ def test_gibbs_keeps_its_digits_on_hard_data():
 
 
 def test_draws_are_identical_on_any_number_of_threads_and_survive_pickling():
-    model, (X, Y), results = (
-        cj.Regression(**REGRESSIONS["markov"]),
-        regression_data(30, 1, P, (5,)),
-        [],
-    )
+    model = cj.Regression(**REGRESSIONS["markov"])
+    X, Y = regression_data(30, 1, P, (5,))
+    results = []
     for threads in (1, 2, 3):
         cj.set_num_threads(threads)
         draws = pickle.loads(pickle.dumps(model.sample(X, Y, draws=2000, rng=0)))
@@ -331,11 +325,9 @@ def test_find_map_takes_the_higher_of_two_peaks():
 
 # Matrices of 3 × 2.
 
-M0, ROW_PRIOR, COL_PRIOR = (
-    normals(3, 2),
-    cj.InverseWishart(6, spd(3, 5)),
-    cj.InverseWishart(5, spd(2, 6)),
-)
+M0 = normals(3, 2)
+ROW_PRIOR = cj.InverseWishart(6, spd(3, 5))
+COL_PRIOR = cj.InverseWishart(5, spd(2, 6))
 MEAN_PRIOR = cj.MatrixNormal(M0, spd(3, 1), spd(2, 2))
 MATRICES = {
     "all three": {"mean": MEAN_PRIOR, "row_cov": ROW_PRIOR, "col_cov": COL_PRIOR},

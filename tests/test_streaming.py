@@ -41,10 +41,8 @@ def test_update_merge_and_remove(model):
 
 
 def test_groups_update_merge_and_remove():
-    groups, model = (
-        np.arange(40) % 7 * (np.arange(40) < 35) + 10 * (np.arange(40) > 37),
-        cj.Regression(row_cov=cj.Intraclass(0.4)),
-    )
+    groups = np.arange(40) % 7 * (np.arange(40) < 35) + 10 * (np.arange(40) > 37)
+    model = cj.Regression(row_cov=cj.Intraclass(0.4))
 
     def fit(rows):
         return model.update(X[rows], Y[rows], groups=groups[rows])

@@ -20,7 +20,8 @@ from conjugant.distributions.multivariate_t import MultivariateT
 from conjugant.distributions.normal import Normal
 from conjugant.distributions.student_t import StudentT
 from conjugant.distributions.wishart import InverseWishart, Wishart
-from conjugant.models.fit import Fit, log_bayes_factor
+from conjugant.models.bayes_factor import log_bayes_factor
+from conjugant.models.fit import Fit
 from conjugant.models.forecast import lagged
 from conjugant.models.matrix_normal import MatrixNormalModel
 from conjugant.models.normal import MultivariateNormalModel, NormalModel

@@ -207,10 +207,8 @@ def sources(
     for k, (own, mean, half) in enumerate(
         zip(axes, result.sources[rows].T, spread[rows].T, strict=True)
     ):
-        low, high = (
-            np.minimum.reduceat(mean - half, starts),
-            np.maximum.reduceat(mean + half, starts),
-        )
+        low = np.minimum.reduceat(mean - half, starts)
+        high = np.maximum.reduceat(mean + half, starts)
         own.fill_between(time[starts], low, high, color=f"C{k}", alpha=0.3, lw=0)
         own.plot(time, mean, color=f"C{k}", lw=0.8 if len(time) < MOST_POINTS else 0.3)
         own.set_ylabel(f"source {k}")

@@ -213,10 +213,8 @@ def maximize_evidence(
     )
     if not names or len(set(names)) < len(names) or not set(names) <= set(given):
         raise ValueError(f"vary must list some of {', '.join(given)}, but is {vary!r}")
-    multiplied, loc_sd = (
-        [name for name in names if name != "loc"],
-        np.sqrt(np.diagonal(prior._noise.mode())),
-    )
+    multiplied = [name for name in names if name != "loc"]
+    loc_sd = np.sqrt(np.diagonal(prior._noise.mode()))
 
     def candidate(steps: Array) -> Any:
         changed = {}

@@ -150,11 +150,9 @@ class BayesianICA(base.ClassNamePrefixFeaturesOutMixin, base.TransformerMixin, b
         )
         separator = result._separator
         values = separator.in_users_units(separator.loadings, separator.noise)
-        self.components_, self.mixing_, self.mean_ = (
-            result.unmixing,
-            values["mixing"],
-            values["mean"],
-        )
+        self.components_ = result.unmixing
+        self.mixing_ = values["mixing"]
+        self.mean_ = values["mean"]
         self._n_features_out = result.n_sources
         return self
 

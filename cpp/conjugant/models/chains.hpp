@@ -1,5 +1,4 @@
-// The one driver of every sampler: warm-up, thinning, progress and Ctrl-C. A sampler is a state
-// with
+// The one driver of every sampler: warm-up, thinning, progress and Ctrl-C. A sampler has
 //
 //   void sweep(bool tuning);   one pass over its conditionals; step sizes adapt only while tuning
 //   void record(Index draw);   writes its state to the outputs

@@ -1,9 +1,7 @@
-// All that a Normal model keeps of its data: the triangular factor of the rows [1, X - shift, Y -
-// shift].
+// All that a Normal model keeps of its data: the triangular factor of the rows [1 X Y] - shift.
 //
 // The shift follows the mean, so that no large sums cancel. Moving it changes only the factor's
-// first column. For correlated rows the first column is whatever whitening makes of a column of
-// ones.
+// first column. For correlated rows, that column is whatever whitening makes of the ones.
 #pragma once
 
 #include "conjugant/math/orthogonal.hpp"

@@ -178,8 +178,8 @@ class Posterior {
   const Index k_, p_, c_;
   const Input<T> moments_, upper_;
   ScalarParameter<T> prior_df_;
-  const Matrix<T> before_, added_,
-      norms_;  // L's diagonal before the last update; its squares' growth
+  const Matrix<T> before_, added_;  // L's diagonal before the last update, and its squares' growth
+  const Matrix<T> norms_;
   const CholeskyFactor<T> factor_;
   const Matrix<T> inverse_;
   Matrix<T> loc_, row_root_, scale_root_;

@@ -5,9 +5,8 @@
 namespace conjugant {
 namespace {
 
-// Cross-products lose a factor of the largest variance inflation in [1 X Y]; QR loses its root.
-// A second
-// pass repairs that loss, as long as the first has kept a few digits.
+// Cross-products lose a factor of the largest variance inflation in [1 X Y]; QR loses its root. A
+// second pass repairs that loss, as long as the first has kept a few digits.
 constexpr double inflation_for_one_pass = 1000, inflation_for_two_passes = 1e10;
 
 template <class T>

@@ -58,7 +58,7 @@ struct Pack {
   // clang-format on
 #undef CONJUGANT_BINARY
 
-                      CONJUGANT_INLINE Pack operator<<(int bits) const {
+  CONJUGANT_INLINE Pack operator<<(int bits) const {
     return from_parts([&](int k) CONJUGANT_LAMBDA { return part[k] << bits; });
   }
   CONJUGANT_INLINE Pack operator>>(int bits) const {

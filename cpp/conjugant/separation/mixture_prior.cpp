@@ -148,8 +148,8 @@ class MixturePrior : public SourcePrior {
 
   const MixtureSettings settings_;
   const Index count_;
-  Packs odds_,
-      totals_;  // for each component: its count, and the sums of deviations and their squares
+  Packs odds_;
+  Packs totals_;  // for each component: its count, and the sums of deviations and their squares
   Packs inverse_sds_ = Packs(count_), labels_ = Packs(tiles_.packs);
 };
 

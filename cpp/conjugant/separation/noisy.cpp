@@ -27,7 +27,6 @@ class NoisySeparator : public Separator {
     absorb_by_reflections(view_of(root_), view_of(rows).transposed());
     recentre();
     // The sources start from the best linear filter for unit variances.
-
     std::vector<Packs> estimates(m_);
     for (Index k = 0; k < m_; ++k) {
       algebra_.set(mixing(), whitener(), k);

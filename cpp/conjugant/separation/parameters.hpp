@@ -9,8 +9,8 @@ namespace conjugant {
 // A normal prior of C, which is p × (1 + m).
 struct LoadingPrior {
   MatrixXd mean;
-  MatrixXd
-      columns;     // the precision between columns, whose rows are independent or have covariance Ψ
+  // The precision between columns, whose rows are independent or have covariance Ψ.
+  MatrixXd columns;
   MatrixXd dense;  // or else that of all entries, column by column
   bool is_conjugate, mean_is_known, mixing_is_known;
 

@@ -26,7 +26,7 @@ TileAlgebra::TileAlgebra(const Tiles& tiles, const Packs& y, const SourcePriors&
       centred_(p_),
       noise_(p_ + std::ssize(priors)),
       totals_(p_ * (p_ + 1)),
-      inverse_(p_) {}
+      column_(p_) {}
 
 void TileAlgebra::set(const MatrixXd& mixing, const MatrixXd& whitener, Index kept) {
   mixing_ = mixing;
@@ -58,9 +58,10 @@ CONJUGANT_INLINE const Wide* TileAlgebra::deviations(Index pack) {
 
 // Agee and Turner's update, for each column of R in turn.
 CONJUGANT_INLINE void TileAlgebra::factor(Index pack) {
-  Wide* __restrict const a = inverse_.data(), * __restrict const unit = unit_.data();
-  Wide* __restrict const diagonal = diagonal_.data(), * __restrict const inverse_diagonal =
-                                                          inverse_diagonal_.data();
+  Wide* __restrict const a = column_.data();
+  Wide* __restrict const unit = unit_.data();
+  Wide* __restrict const diagonal = diagonal_.data();
+  Wide* __restrict const inverse_diagonal = inverse_diagonal_.data();
   const Index rank = rank_;
   for (Index l = 0; l < std::ssize(others_); ++l) {
     const double* const column = &r_(0, l);
@@ -116,7 +117,8 @@ CONJUGANT_INLINE void TileAlgebra::finish_solve(Wide* __restrict x) const {
 void TileAlgebra::observe(Packs& z, Packs& tau) {
   const Index rows = r_.rows(), p = p_, size = tiles_.size;
   const double* const own = &r_(0, r_.cols() - 1);
-  Wide* __restrict const w = first_.data(), * __restrict const filter = second_.data();
+  Wide* __restrict const w = first_.data();
+  Wide* __restrict const filter = second_.data();
   tiles_.for_each_pack([&](Index pack) {
     factor(pack);
     for (Index i = 0; i < rows; ++i) w[i] = own[i];
@@ -137,12 +139,14 @@ void TileAlgebra::regress(const Packs& s, MatrixXd& precision, VectorXd& linear)
   const Index rank = rank_, p = p_, size = tiles_.size;
   std::fill(totals_.begin(), totals_.end(), Wide(0.0));
   Packs beyond(p, 0.0);  // Σ s y, for the coordinates outside the block
-  Wide all_squares = 0.0, *__restrict const cross = first_.data(),
-       *__restrict const x = second_.data();
-  Wide* __restrict const block = totals_.data(), * __restrict const pulls = &totals_[p * p];
+  Wide all_squares = 0.0;
+  Wide* __restrict const cross = first_.data();
+  Wide* __restrict const x = second_.data();
+  Wide* __restrict const block = totals_.data();
+  Wide* __restrict const pulls = &totals_[p * p];
   tiles_.for_each_pack([&](Index pack) {
-    const Wide *const own = &s[pack * size], *const y = deviations(pack),
-                      squares = dot(own, own, size);
+    const Wide *const own = &s[pack * size], *const y = deviations(pack);
+    const Wide squares = dot(own, own, size);
     for (Index i = 0; i < p; ++i) {
       Wide sum = own[0] * y[i];
       for (Index slot = 1; slot < size; ++slot) sum += own[slot] * y[slot * p + i];
@@ -177,7 +181,8 @@ void TileAlgebra::regress(const Packs& s, MatrixXd& precision, VectorXd& linear)
 
 double TileAlgebra::log_likelihood(const MatrixXd& root) {
   const Index rank = rank_, p = p_, size = tiles_.size;
-  Wide total = 0.0, *__restrict const x = first_.data();
+  Wide total = 0.0;
+  Wide* __restrict const x = first_.data();
   tiles_.for_each_pack([&](Index pack) {
     factor(pack);
     const Wide* const y = deviations(pack);

@@ -53,7 +53,7 @@ class TileAlgebra {
   double whitener_log_det_ = 0;
   // I + R V R' = U D U', with U unit upper triangular and held by columns.
   Packs unit_, diagonal_, inverse_diagonal_;
-  Packs first_, second_, centred_, noise_, totals_, inverse_;
+  Packs first_, second_, centred_, noise_, totals_, column_;  // workspace
 };
 
 }  // namespace conjugant

@@ -78,10 +78,8 @@ class ConjugatePrior(Parametrised):
 
     def sample(self, size: Size = (), *, rng: Seed = None) -> tuple[Array, Array]:
         """Joint draws. Each part has the shape (*size, *batch_shape, *its event shape)."""
-        pair, spare = (
-            self._kernel.sample(as_shape(size), random_key(rng)),
-            self._noise._df - (self._noise._p - 1),
-        )
+        pair = self._kernel.sample(as_shape(size), random_key(rng))
+        spare = self._noise._df - (self._noise._p - 1)
         return self._shown(*(require_in_range(part, spare) for part in pair))
 
     def _each(self, method: str) -> tuple[Array, Array]:
@@ -157,11 +155,9 @@ class NormalInverseWishart(ConjugatePrior):
     df = Parameter()
 
     def __init__(self, loc: ArrayLike, kappa: ArrayLike, df: ArrayLike, scale: MatrixLike) -> None:
-        loc, kappa, noise = (
-            finite(loc, "loc", 1),
-            positive(kappa, "kappa"),
-            InverseWishart(df, scale),
-        )
+        loc = finite(loc, "loc", 1)
+        kappa = positive(kappa, "kappa")
+        noise = InverseWishart(df, scale)
         if loc.shape[-1] != noise._p:
             raise ValueError(
                 f"scale is {noise._p} × {noise._p}, but loc has {loc.shape[-1]} entries"

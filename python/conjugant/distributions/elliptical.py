@@ -109,10 +109,8 @@ class VectorElliptical(Elliptical):
         stretch, self = np.sqrt(multiplier)[..., None], object.__new__(cls)
         if not np.isfinite(stretch).all():
             raise ValueError("the predictive variance lies beyond the range of float64; rescale X")
-        self._loc, origin = (
-            finite(loc, "the predictive mean", 1),
-            np.zeros(np.broadcast(loc, stretch).shape),
-        )
+        self._loc = finite(loc, "the predictive mean", 1)
+        origin = np.zeros(np.broadcast(loc, stretch).shape)
         standard = cls(*df, origin, wrap(scale))  # type: ignore[call-arg]
         self._kernel = StretchedKernel(standard, self._loc, stretch)  # type: ignore[assignment]
         return self
@@ -181,10 +179,8 @@ class VectorElliptical(Elliptical):
             raise TypeError("a vector takes left or right, not both")
         loc, scale, p = self._loc, self._rows, self._loc.shape[-1]
         if left is not None:
-            name, matrix = (
-                "left",
-                self._checked(np.atleast_2d(as_real(left, "left")), "left", (-1, p)),
-            )
+            name = "left"
+            matrix = self._checked(np.atleast_2d(as_real(left, "left")), "left", (-1, p))
         elif right is not None:
             column = as_real(right, "right")
             column = column[:, None] if column.ndim == 1 else column

@@ -163,10 +163,8 @@ class Bounded(Posterior):
 
         The one without the prior is tabulated by its logarithm.
         """
-        own, names = (
-            self._marginal[0],
-            ["variance", "precision"][:: -1 if self.priors.of_precision else 1],
-        )
+        own = self._marginal[0]
+        names = ["variance", "precision"][:: -1 if self.priors.of_precision else 1]
         low, high = np.maximum(own.icdf(0), 1e-30 * own.median()), own.icdf(1)
         inverse = Tabulated.of(
             lambda t: self._spread_density(np.exp(-t)) - t,

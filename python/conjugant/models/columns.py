@@ -75,10 +75,8 @@ class Formula(Columns):
                 raise TypeError(
                     f"the response {next(iter(levels))} must hold numbers, not categories"
                 )
-            learnt[side], names[side] = (
-                (levels, dict(spec.transform_state)),
-                tuple(spec.column_names),
-            )
+            learnt[side] = (levels, dict(spec.transform_state))
+            names[side] = tuple(spec.column_names)
         has_intercept = any(str(term) == "1" for term in spec.formula)
         return cls(names["rhs"][has_intercept:], names["lhs"], text, has_intercept, learnt)
 

@@ -171,10 +171,8 @@ class Series(Data):
         return np.asarray(float(self.length))
 
     def pieces(self) -> tuple[list[Array], Array]:
-        steps, ends = (
-            max(self.length - 1, 0),
-            mo.absorb(Rows.of_responses(_stacked(self.first, self.anchors))),
-        )
+        steps = max(self.length - 1, 0)
+        ends = mo.absorb(Rows.of_responses(_stacked(self.first, self.anchors)))
         table = [(1, 1, 1, -1, steps), (1, -1, 1, 1, steps), (0.5 * (self.length > 0), 0, 1, 0, 0)]
         return [self.differences, self.middles, ends], np.array(table, dtype=float)
 
@@ -288,10 +286,8 @@ class Groups(Data):
             if len(self.labels) and len(labels)
             else max(self.labels, labels, key=len)
         )
-        sizes, anchors = (
-            np.zeros(len(union), dtype=int),
-            np.zeros((*self.anchors.shape[:-2], len(union), self.anchors.shape[-1])),
-        )
+        sizes = np.zeros(len(union), dtype=int)
+        anchors = np.zeros((*self.anchors.shape[:-2], len(union), self.anchors.shape[-1]))
         places = np.searchsorted(union, self.labels)
         sizes[places], anchors[..., places, :] = self.sizes, self.anchors
         return type(self)(self.within, union, sizes, anchors)

@@ -183,10 +183,8 @@ class UnknownCovariance(Posterior):
 
     def predictive(self, z: Array, noise: Array) -> MultivariateT:
         (white, residual), df = self.project(z), self.student_df[..., None]
-        multiplier, scale = (
-            (noise + _factors.squared_norm(white, 1)) / df,
-            per_row(self._parameters[3]),
-        )
+        multiplier = (noise + _factors.squared_norm(white, 1)) / df
+        scale = per_row(self._parameters[3])
         return MultivariateT._stretched(
             (df if self.df.ndim else self.student_df,), -residual, scale, multiplier
         )

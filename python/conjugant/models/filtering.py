@@ -95,10 +95,8 @@ class Filtered(Fit):
         rows, n = self._rows, self._rows.y.shape[-2]
         length = max(n // SEGMENTS, min(n, 256))
         blocks = _in_blocks(rows.each(lambda a: a[..., : n - n % length, :]), length)
-        blocks, rest = (
-            blocks._replace(counts=None),
-            rows.each(lambda a: a[..., n - n % length :, :]),
-        )
+        blocks = blocks._replace(counts=None)
+        rest = rows.each(lambda a: a[..., n - n % length :, :])
         totals = mo.absorb(blocks)
         for i in range(1, totals.shape[-3]):
             totals[..., i, :, :] = _core.merge(totals[..., i - 1, :, :], 1.0, totals[..., i, :, :])

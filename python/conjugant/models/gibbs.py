@@ -67,10 +67,8 @@ class RegressionProblem:
         if terms.beliefs.joint is not None:  # its rows act as further data
             prior = terms.upper[..., :k, :].mT
             roots.append(prior - self._origin[..., 1 - terms.intercept :, None] * prior[..., :1, :])
-            whole, table = (
-                _factors.side_by_side(whole, roots[-1]),
-                np.array([*table, CONSTANT_WEIGHT]),
-            )
+            whole = _factors.side_by_side(whole, roots[-1])
+            table = np.array([*table, CONSTANT_WEIGHT])
             self.df = np.asarray(self.df + (k - terms.flat_rows))
         self.weights, self.mode_offset = np.ascontiguousarray(table), terms.mode_offset
         self.rho = self._prior and np.array(
@@ -183,10 +181,8 @@ class RegressionProblem:
         else:
             rows = normal._rows.whiten(_factors.kronecker(covered, np.eye(p)))
             pull = rows.mT @ normal._rows.whiten(gap.reshape(*gap.shape[:-2], rows.shape[-2], 1))
-            self.prior_precision, self.prior_pull = (
-                rows.mT @ rows,
-                pull.reshape(*pull.shape[:-2], k, p),
-            )
+            self.prior_precision = rows.mT @ rows
+            self.prior_pull = pull.reshape(*pull.shape[:-2], k, p)
         gap = self._padded(gap.mT, terms.flat_rows).mT
         if not terms.flat_rows:
             gap = (2 * np.eye(k) - self._unshift) @ gap  # that is the inverse of unshift

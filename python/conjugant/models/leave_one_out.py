@@ -51,22 +51,16 @@ def leave_one_out(model: LinearModel, posterior: Posterior, rows: Rows, labels: 
             "these are not the fit's rows, or its arrays have been edited; give all its rows:"
             " fit.loo(X, Y)"
         )
-    z, counts = (
-        mo.with_constant(rows.joined(), 1.0),
-        np.ones(n) if rows.counts is None else rows.counts,
-    )
-    row_cov, weights, left_out = (
-        model._known_rows,
-        np.ones(n) if rows.weights is None else rows.weights,
-        z,
-    )
+    z = mo.with_constant(rows.joined(), 1.0)
+    counts = np.ones(n) if rows.counts is None else rows.counts
+    row_cov = model._known_rows
+    weights = np.ones(n) if rows.weights is None else rows.weights
+    left_out = z
     if row_cov is not None or model._structure is not None:
         link = model._no_data(terms).link(model._rho, n, labels)
-        row_cov, weights, back = (
-            row_cov or link.noise,
-            _precision_diagonal(model, data, labels),
-            np.argsort(link.order),
-        )
+        row_cov = row_cov or link.noise
+        weights = _precision_diagonal(model, data, labels)
+        back = np.argsort(link.order)
         origin = mo.with_constant(np.median(z[..., 1:], axis=-2), 0.0)
         ordered = z[..., link.order, :] - origin[..., None, :]
         left_out = _factors.solve(row_cov, ordered)[..., back, :] / weights[..., None]

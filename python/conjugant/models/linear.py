@@ -468,11 +468,9 @@ class LinearModel(Parametrised):
     def _simulate(
         self, x: Array, size: Size, groups: ArrayLike | None, rng: Seed
     ) -> dict[str, Array]:
-        terms, size, rng = (
-            self._prior_terms(x.shape[-1]),
-            as_shape(size),
-            np.random.default_rng(rng),
-        )
+        terms = self._prior_terms(x.shape[-1])
+        size = as_shape(size)
+        rng = np.random.default_rng(rng)
         batch = size + terms.batch_shape
         require_memory(
             4.0 * np.prod(batch, dtype=float) * (x.shape[-2] + terms.k + terms.p) * terms.p

@@ -356,15 +356,11 @@ class NormalModel(MeanModel):
         ((name, prior),), moments = given.items(), fit._posterior.moments
         if name == "mean":
             root = mo.pseudo_rows(moments)
-            estimate, weight = (
-                root[..., 1, 0] / root[..., 0, 0],
-                1 - fit[name].variance() / prior.variance(),
-            )
+            estimate = root[..., 1, 0] / root[..., 0, 0]
+            weight = 1 - fit[name].variance() / prior.variance()
         else:
-            scatter, n = (
-                _factors.squared_norm(mo.pseudo_rows(moments)[..., 1, :], 1),
-                mo.count(moments),
-            )
+            scatter = _factors.squared_norm(mo.pseudo_rows(moments)[..., 1, :], 1)
+            n = mo.count(moments)
             estimate = scatter / n if name == "variance" else n / scatter
             weight = (
                 n / (2 * fit[name].shape - 2)

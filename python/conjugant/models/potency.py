@@ -44,12 +44,10 @@ class Potency(Result):
         tests: Mapping[str, float],
         problems: tuple[str, ...],
     ) -> None:
-        self._posteriors, self._lines, self.tests, self.problems = (
-            dict(posteriors),
-            dict(lines),
-            dict(tests),
-            problems,
-        )
+        self._posteriors = dict(posteriors)
+        self._lines = dict(lines)
+        self.tests = dict(tests)
+        self.problems = problems
 
     def keys(self) -> tuple[Any, ...]:
         return tuple(self._posteriors)
@@ -68,11 +66,9 @@ class Potency(Result):
         slope, gap, slope_variance, covariance, gap_variance, df = self._lines[name]
         t2 = StudentT(df, scale=1).interval(prob)[1] ** 2
         # The m with (gap - m · slope)² <= t² Var(gap - m · slope) form an interval if a > 0.
-        a, b, c = (
-            slope**2 - t2 * slope_variance,
-            gap * slope - t2 * covariance,
-            gap**2 - t2 * gap_variance,
-        )
+        a = slope**2 - t2 * slope_variance
+        b = gap * slope - t2 * covariance
+        c = gap**2 - t2 * gap_variance
         ends = (b + np.array([-1, 1]) * np.sqrt(b * b - a * c)) / a if a > 0 else [-np.inf, np.inf]
         with np.errstate(all="ignore"):
             estimate, low, high = np.exp([gap / slope, *ends]).tolist()
@@ -191,10 +187,8 @@ def relative_potency(
         which the preparation's doses would match the standard's.
     """
     y = as_real(response, "response")
-    y, log_dose = (
-        finite(y[:, None] if y.ndim == 1 else y, "response", 2),
-        np.log(positive(dose, "dose", 1)),
-    )
+    y = finite(y[:, None] if y.ndim == 1 else y, "response", 2)
+    log_dose = np.log(positive(dose, "dose", 1))
     if y.ndim != 2 or log_dose.shape != y.shape[:1]:
         raise ValueError(
             f"response of shape {y.shape} and dose of shape {log_dose.shape} must have one row for"
@@ -214,10 +208,8 @@ def relative_potency(
     )[1]
 
     level, parallel = _residuals(y, blocks, given), _residuals(y, blocks, given, log_dose)
-    separate, pure = (
-        _residuals(y, blocks, given, given * log_dose[:, None]),
-        _residuals(y, blocks, treatments),
-    )
+    separate = _residuals(y, blocks, given, given * log_dose[:, None])
+    pure = _residuals(y, blocks, treatments)
     error = pure if pure[1] >= p else separate  # without replicates, there is no pure error
     if level[1] == parallel[1]:
         raise ValueError("dose must vary within a preparation, or there is no slope")

@@ -103,10 +103,8 @@ class Separator(Stored):
 
     def gaussian_sources(self, z: Array, expected: Array) -> tuple[Array, Array]:
         """Their posterior means and standard deviations."""
-        (maps, roots, variances), given = (
-            self.details,
-            mo.with_constant(np.c_[expected / self.units, z], 1.0),
-        )
+        maps, roots, variances = self.details
+        given = mo.with_constant(np.c_[expected / self.units, z], 1.0)
         spread = np.column_stack([_factors.squared_norm(given @ root, 1) for root in roots])
         return given @ maps.T * self.units, np.sqrt(spread + variances) * self.units
 
