@@ -33,7 +33,9 @@ add_compile_options(-Wall -Wextra -fno-math-errno -ffp-contract=fast $<$<BOOL:${
 
 set(CONJUGANT_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize")
 if(CONJUGANT_SANITIZE)
-  add_compile_options(-fsanitize=${CONJUGANT_SANITIZE} -fno-sanitize-recover=all -O1 -g1)
+  add_compile_options(-fsanitize=${CONJUGANT_SANITIZE} -fno-sanitize-recover=all -g1)
+  # Tracking the lifetime of every lane temporary would make the kernels a hundred times slower.
+  add_compile_options(-fno-sanitize-address-use-after-scope -fno-sanitize=null,pointer-overflow,object-size)
   add_link_options(-fsanitize=${CONJUGANT_SANITIZE})
 endif()
 

@@ -38,7 +38,8 @@ if __name__ == "__main__":
     if "--dask" in sys.argv:
         from distributed import Client
 
-        with Client(host="127.0.0.1", dashboard_address=None) as client:
+        pages = dict.fromkeys(("dashboard_address", "worker_dashboard_address"), "127.0.0.1:0")
+        with Client(host="127.0.0.1", **pages) as client:
             report(client.get_executor())
     else:
         with ProcessPoolExecutor() as pool:

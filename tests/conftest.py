@@ -32,7 +32,9 @@ def cluster():
     """The client of a real Dask cluster: two worker processes on the loopback interface."""
     from distributed import Client, LocalCluster
 
-    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    # Without an address, the status pages would listen on every interface, at a fixed port.
+    pages = dict.fromkeys(("dashboard_address", "worker_dashboard_address"), "127.0.0.1:0")
+    options = {"host": "127.0.0.1", "threads_per_worker": 1, **pages}
     with (
         LocalCluster(n_workers=2, processes=True, **options) as workers,
         Client(workers, set_as_default=False) as client,

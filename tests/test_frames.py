@@ -91,6 +91,56 @@ def test_a_formula_is_its_design_matrix(frame):
     assert_close(fit.update(frame[:2]).loo(), plain.update(design[:2], Y[:2]).loo())
 
 
+def test_all_new_data_goes_through_the_formula(frame):
+    fit = cj.Regression().update("y ~ center(a) + np.exp(a)", frame)
+    expected = fit.predictive(frame[:1]).loc
+    for new in (frame["a"][:1], pd.DataFrame(DATA).iloc[0], X[:1, 0], {"a": X[0, 0]}):
+        assert_close(fit.predictive(new).loc, expected)
+    with pytest.raises(TypeError, match=r"a frame or a dict of \['a'\]"):
+        fit.predictive(X)
+    with pytest.raises(ValueError, match="give only the data frame"):
+        fit.update(X, Y[:, :1])
+    assert fit.merge(cj.Regression().update("y ~ center(a) + np.exp(a)", frame)).n == 60
+    with pytest.raises(ValueError, match="different categories or transforms"):
+        fit.merge(cj.Regression().update("y ~ center(a) + np.exp(a)", frame[:9]))
+
+
+def test_the_dtypes_of_a_formulas_columns_do_not_matter():
+    whole = pd.DataFrame(DATA).assign(
+        a=np.round(30 * X[:, 0]), b=np.round(9 * X[:, 1]), c=X[:, 0] > 1
+    )
+    formula, small = "y ~ a * b + I(a**2) + g + c", whole.astype({"a": "int16", "b": "int8"})
+    expected = cj.Regression().update(formula, whole)["coef"].loc
+    polars = pl.DataFrame(small.to_dict("list")).cast({"a": pl.Int16, "b": pl.Int8})
+    for table in (small, small.convert_dtypes(), small.astype(object), polars):
+        assert_close(cj.Regression().update(formula, table)["coef"].loc, expected)
+    overflowing = cj.Regression().update("y ~ I(b**4)", small)["coef"].loc
+    assert_close(overflowing, cj.Regression().update("y ~ I(b**4)", whole)["coef"].loc)
+    assert (
+        cj.Regression().update("y ~ C(k)", whole.assign(k=[1, 2] * 15)).axes["coef"][0][1][1]
+        == "C(k)[T.2]"
+    )
+    for days in (pd.date_range("2020", periods=30), pd.date_range("2020", periods=30).date):
+        with pytest.raises(TypeError, match="column 'day' holds date"):
+            cj.Regression().update("y ~ day", whole.assign(day=days))
+
+
+def test_every_shuffled_series_is_noticed():
+    table = pd.DataFrame(DATA).assign(w=np.arange(1, 31))
+    back, grouped = table[::-1], cj.Regression(row_cov=cj.Intraclass(0.5, groups=table["g"]))
+    fit = grouped.update("y ~ a", table)
+    for call in [
+        lambda: cj.Regression().update("y ~ a", back, weights=table["w"]),
+        lambda: cj.NormalModel().sample(back["y"], counts=table["w"]),
+        lambda: grouped.update("y ~ a", back),
+        lambda: fit.update(back, groups=table["g"]),
+        lambda: fit.predictive(back, groups=table["g"]),
+        lambda: cj.relative_potency(table["y"], table["w"], back["g"], standard="low"),
+    ]:
+        with pytest.raises(ValueError, match="different orders"):
+            call()
+
+
 def test_categories_keep_their_own_order():
     order = ["low", "mid", "high"]
     for table in (

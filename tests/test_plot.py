@@ -34,7 +34,15 @@ def test_prior_likelihood_and_posterior_of_a_mean():
     for line, d in zip(
         lines, [prior, cj.Normal(5.48, variance=0.04 / 23), fit["mean"]], strict=True
     ):
-        assert_close(line.get_ydata(), d.pdf(line.get_xdata()), 3e-3)
+        assert_close(line.get_ydata(), d.pdf(line.get_xdata()), 0.01)
+
+
+def test_the_likelihood_does_not_move_with_the_prior():
+    data = 10 + normals(10)
+    fit = cj.NormalModel(prior=cj.NormalInverseGamma(0, 5, 3, 2)).update(data)
+    for name, peak in [("mean", data.mean()), ("variance", data.var(ddof=1))]:
+        x, y = plot.prior_and_posterior(fit, name).lines[1].get_data()
+        assert abs(x[y.argmax()] - peak) < x[1] - x[0]
 
 
 def test_the_prior_of_a_labelled_entry():

@@ -37,6 +37,11 @@ def test_partial_fits_are_one_fit_and_the_sd_is_the_size_of_the_errors():
     assert 0.85 < np.std((Y[200:] - mean) / sd) < 1.15
 
 
+def test_weights_that_sum_to_one_give_no_sd():
+    with pytest.raises(ValueError, match="sample_weight"):
+        BayesianRegressor().fit(X, Y, np.full(400, 1 / 400)).predict(X, return_std=True)
+
+
 def test_a_pipeline_in_a_grid_search():
     sources = voices(3000)
     x = record(sources, 4, 30)

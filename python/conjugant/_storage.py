@@ -55,6 +55,10 @@ class Stored:
         """Whether the other has the same class and state. Group labels belong to the data."""
 
         def same(a: Any, b: Any) -> bool:
+            if isinstance(a, dict) and isinstance(b, dict):
+                return a.keys() == b.keys() and all(same(a[key], b[key]) for key in a)
+            if isinstance(a, tuple | list) and isinstance(b, tuple | list):
+                return len(a) == len(b) and all(map(same, a, b))
             return a._is_like(b) if isinstance(a, Stored) else bool(np.array_equal(a, b))
 
         if other is self or type(other) is not type(self):

@@ -142,7 +142,7 @@ class Intraclass(Correlation):
         order; distributions need the rows of a group to be adjacent.
     """
 
-    __slots__ = ("_groups", "_members")
+    __slots__ = ("_groups", "_labelled", "_members")
 
     def __init__(
         self,
@@ -153,6 +153,7 @@ class Intraclass(Correlation):
     ) -> None:
         self._groups: Array | None = None
         self._members: Positions | None = None
+        self._labelled = groups if hasattr(groups, "iloc") else None  # for the order of its index
         if groups is not None:
             labels, self._members = number_groups(groups)
             self._groups = labels[self._members]

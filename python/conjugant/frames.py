@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from itertools import pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,7 +19,7 @@ def is_frame(value: Any) -> bool:
     return hasattr(value, "columns")
 
 
-def _is_series(value: Any) -> bool:
+def is_series(value: Any) -> bool:
     return hasattr(value, "to_frame") and not is_frame(value)
 
 
@@ -31,7 +32,7 @@ def names_of(value: Any) -> Names:
     if is_frame(value) or isinstance(value, Mapping):
         return tuple(map(str, value if isinstance(value, Mapping) else _wrapped(value).columns))
     return (
-        (value.name,) if _is_series(value) and value.name and isinstance(value.name, str) else None
+        (value.name,) if is_series(value) and value.name and isinstance(value.name, str) else None
     )
 
 
@@ -53,7 +54,7 @@ def _has_only_numbers(table: Any) -> bool:
 
 def matched(value: Any, names: Names, argument: str) -> Any:
     """Labelled data as an array of the columns with these names. Plain data stays as it is."""
-    if _is_series(value):
+    if is_series(value):
         labels = getattr(value, "index", ())
         if names and len(labels) < 2**16 and set(names) <= set(map(str, labels)):  # a row of pandas
             value = dict(value.items())
@@ -86,13 +87,19 @@ def matched(value: Any, names: Names, argument: str) -> Any:
     return np.moveaxis(np.array(np.broadcast_arrays(*columns)), 0, -1)
 
 
-def require_same_order(first: Any, second: Any) -> None:
+def require_same_order(**arguments: Any) -> None:
     """Rows are paired by position, which is surely wrong if one pandas object has been shuffled."""
-    one: Any = getattr(first, "index", None)
-    two: Any = getattr(second, "index", None)
-    differ = hasattr(one, "equals") and hasattr(two, "equals") and not one.equals(two)
-    if differ and len(one) == len(two) and set(one) == set(two):
-        raise ValueError("X and Y have the same index in different orders; use Y.loc[X.index]")
+    indexes: dict[str, Any] = {
+        name: index
+        for name, value in arguments.items()
+        if hasattr(index := getattr(value, "index", None), "equals")
+    }
+    for (first, one), (second, two) in pairwise(indexes.items()):
+        if not one.equals(two) and len(one) == len(two) and set(one) == set(two):
+            raise ValueError(
+                f"{first} and {second} have the same index in different orders;"
+                " align them with .loc"
+            )
 
 
 def with_columns(frame: Any, names: tuple[str, ...], values: Array) -> Any:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,8 +15,10 @@ from conjugant.distributions.elliptical import Elliptical
 from conjugant.distributions.generalized_beta import GeneralizedBeta, Uniform
 from conjugant.distributions.normal import Normal
 from conjugant.distributions.wishart import InverseWishart
+from conjugant.models.exact import closed_form
 from conjugant.models.fit import Fit
 from conjugant.models.sampling import ModelDraws
+from conjugant.models.terms import Terms
 from conjugant.results.result import Result
 from conjugant.results.summary import distinct_entries, entry_name, interval_headings
 from conjugant.separation.results import Separated
@@ -72,11 +74,21 @@ def _marginal_prior(fit: Fit, name: str) -> Any:
     return model._dress(name, joint.marginals()[0]) if joint else terms.normal
 
 
+def _vague_posterior(fit: Fit, name: str) -> Any:
+    """None where the data alone do not determine the parameters."""
+    model, terms = fit._model, fit._terms
+    beliefs = terms.beliefs._replace(coef=terms.known_coef, cov=terms.known_cov, joint=None)
+    posterior = closed_form(Terms(beliefs, terms.q, terms.p), fit._data.moments_at(model._rho))
+    return (
+        model._dress(name, getattr(posterior, model._names()[name])()) if posterior.proper else None
+    )
+
+
 def prior_and_posterior(fit: Fit, name: str = "mean", entry: Entry = (), *, ax: Any = None) -> Any:
     """The prior, the likelihood and the posterior of one scalar of an exact fit.
 
     `entry` gives its positions or labels; for a covariance, the one of a variance. The likelihood
-    is that of this scalar alone, posterior / prior, scaled to unit area.
+    has the other unknowns integrated out under vague priors, and is scaled to unit area.
     """
     if not isinstance(fit, Fit) or fit.batch_shape:
         raise TypeError("fit must be the result of `update` on one data set")
@@ -97,29 +109,32 @@ def prior_and_posterior(fit: Fit, name: str = "mean", entry: Entry = (), *, ax: 
     if prior is not None and -back > np.prod(prior.batch_shape):
         prior = None
 
-    def log_density(d: Any, x: Array) -> Array:
-        if d is None:
-            return -np.log(x) if is_spread else 0 * x
+    def density(d: Any, x: Array) -> Array:
         return np.asarray(
-            d.logpdf(x.reshape(-1, *[1] * len(d.batch_shape))).reshape(len(x), -1)[:, back]
+            d.pdf(x.reshape(-1, *[1] * len(d.batch_shape))).reshape(len(x), -1)[:, back]
         )
 
-    def curves(low: float, high: float) -> tuple[Array, Array, Array, Array]:
-        x = np.linspace(max(low, 1e-6 * high) if is_spread else low, high, 800)
-        before, after = log_density(prior, x), log_density(posterior, x)
-        with np.errstate(invalid="ignore"):
-            ratio = np.nan_to_num(after - before, nan=-np.inf)
-        return x, np.exp(before), np.exp(ratio - ratio.max()), np.exp(after)
+    def span(d: Any, prob: float) -> Array:
+        return np.array([np.ravel(end)[back] for end in d.interval(prob)])
 
-    low, high = (np.ravel(end)[back] for end in posterior.interval(0.999))
-    x, before, likelihood, _ = curves(low - 2 * (high - low), high + 2 * (high - low))
-    seen = x[(likelihood > 0.02) | ((before > 0.2 * before.max()) & (prior is not None))]
-    x, before, likelihood, after = curves(min(low, seen[0]), max(high, seen[-1]))
+    vague, ends = _scalars(_vague_posterior(fit, name)), span(posterior, 0.998)
+    reach = ends + 2 * np.ptp(ends) * np.array([-1, 1])  # the most that a wide prior may add
+    ends = np.r_[
+        ends, np.clip(span(prior, 0.9), *reach) if prior else [], span(vague, 0.99) if vague else []
+    ]
+    x = np.linspace(ends.min(), ends.max(), 800)
+    after = density(posterior, x)
 
     ax = ax or _new_axes()
     if prior is not None:
-        ax.plot(x, before, "--", color="C1", label="prior")
-    ax.plot(x, likelihood / np.trapezoid(likelihood, x), ":", color="C2", lw=2, label="likelihood")
+        ax.plot(x, density(prior, x), "--", color="C1", label="prior")
+    if vague is not None:
+        likelihood = density(vague, x) * (
+            x if is_spread else 1
+        )  # the vague prior of a spread is 1/x
+        ax.plot(
+            x, likelihood / np.trapezoid(likelihood, x), ":", color="C2", lw=2, label="likelihood"
+        )
     ax.plot(x, after, color="C0", label="posterior" + " (vague prior)" * (prior is None))
     ax.fill_between(x, after, color="C0", alpha=0.15, lw=0)
     ax.set(xlabel=_as_text(entry_name(name, index * (1 + is_spread), fit.axes)), ylabel="density")
@@ -171,6 +186,10 @@ def predictive_band(
         quantiles = np.array([each.icdf(level) for level in levels])
     else:
         quantiles = np.quantile(result.predictive(X_new, rng=rng, **options), levels, axis=(0, 1))
+    if x is None and isinstance(X_new, Mapping) and len(X_new) == 1:
+        [x] = X_new.values()
+    if x is None and (isinstance(X_new, Mapping) or np.shape(X_new)[1:] not in ((), (1,))):
+        raise TypeError("with several predictors, give the horizontal positions as x")
     places = as_real(X_new if x is None else x, "x")
     if quantiles.ndim != 3 or places.size != quantiles.shape[1]:
         raise ValueError("give one fit, and in x one position for each row of X_new")

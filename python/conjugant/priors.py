@@ -158,6 +158,11 @@ def g_prior(
     default `cov`, which is nearly vague: InverseWishart(p, 1e-6 · the variances of Y).
     """
     fit = Regression(intercept=intercept).update(X, Y)
+    if fit._terms.q == 0:
+        raise ValueError(
+            "a g-prior needs a predictor;"
+            " the null model for one is Regression(cov=prior.marginals()[1])"
+        )
     fault, _, rows, _ = fit._posterior._parameters
     if (dependent := (fault >= 0) & (fault < fit._terms.k)).any():
         raise ValueError(

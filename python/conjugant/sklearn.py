@@ -13,6 +13,7 @@ from conjugant._typing import Array, ArrayLike
 from conjugant.covariance import Covariance
 from conjugant.distributions.conjugate_priors import MatrixNormalInverseWishart
 from conjugant.models import moments as mo
+from conjugant.models.columns import Columns
 from conjugant.models.fit import Fit
 from conjugant.models.regression import Regression
 from conjugant.separation.model import SourceSeparation
@@ -74,6 +75,8 @@ class BayesianRegressor(base.MultiOutputMixin, base.RegressorMixin, base.BaseEst
             x, targets.reshape(len(x), -1), counts=counts
         )
         model = Regression(prior=self._prior_for(data), intercept=self.fit_intercept)
+        if hasattr(self, "feature_names_in_"):
+            model = model._with_columns(Columns(tuple(self.feature_names_in_), None))
         posterior = Fit(model, model._terms(data._terms.q, data._terms.p), data._data)
         loc = posterior["coef"].loc
         self.posterior_, self.coef_ = posterior, loc[int(self.fit_intercept) :].T.copy()
@@ -100,7 +103,13 @@ class BayesianRegressor(base.MultiOutputMixin, base.RegressorMixin, base.BaseEst
         mean: Array = x @ self.coef_.T + self.intercept_
         if not return_std:
             return mean
-        return mean, np.sqrt(self.posterior_.predictive(x).variance()).reshape(mean.shape)
+        if (each := self.posterior_.predictive(x)).df <= 2:
+            raise ValueError(
+                f"{self.posterior_.n:g} samples are too few for a finite sd;"
+                " each counts as often as its"
+                " sample_weight says"
+            )
+        return mean, np.sqrt(each.variance()).reshape(mean.shape)
 
 
 class BayesianICA(base.ClassNamePrefixFeaturesOutMixin, base.TransformerMixin, base.BaseEstimator):  # type: ignore[misc]

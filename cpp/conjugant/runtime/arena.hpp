@@ -30,7 +30,11 @@ class Arena {
   struct alignas(64) Line {
     std::byte bytes[64];
   };
+#if defined(__SANITIZE_ADDRESS__)
+  static constexpr Index local_lines = 1;  // so that each matrix has bounds that it can check
+#else
   static constexpr Index local_lines = 256;
+#endif
 
   Line* allocate(Index bytes) {
     const Index lines = (bytes + 63) / 64;

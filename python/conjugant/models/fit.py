@@ -179,6 +179,7 @@ class Fit(Result):
             self._terms.require_widths(rows)
             data = data.joined(recent) if forget == 1 else data.joined(recent, forget**n)
             return Fit(model, self._terms, model._checked(data))
+        model._require_aligned(X, Y, groups)
         rows = model._rows(X, Y, weights, counts, self._terms, layout)
         self._terms.require_widths(rows)
         if forget != 1:
@@ -208,6 +209,7 @@ class Fit(Result):
         """The posterior without these rows. It raises where that would leave errors above 1e-8."""
         self._require_exchangeable("remove")
         model = self._model
+        model._require_aligned(X, Y, groups)
         rows = model._rows(X, Y, weights, counts, self._terms, layout)
         self._terms.require_widths(rows)
         part = model._summarise(rows, model._labels(groups, rows.y.shape[-2], False))
@@ -222,6 +224,11 @@ class Fit(Result):
         if ours != theirs and set(ours) == set(theirs):
             labels = [[names for _, names in next(iter(axes.values()))] for axes in (ours, theirs)]
             raise ValueError("only fits to the same columns merge, not {} and {}".format(*labels))
+        if (columns := self._model._columns) and not columns._is_like(other._model._columns):
+            raise ValueError(
+                "these fits have learnt different categories or transforms from their data; fit the"
+                " formula once, and `update` that fit with the other data"
+            )
         if not self._model._is_like(other._model):
             raise ValueError(
                 f"only fits of the same model merge, not {self._model!r} and {other._model!r}"
@@ -270,6 +277,7 @@ class Fit(Result):
             Under Intraclass, the rows' groups; an unseen label is a new group. Under Markov the
             rows continue the series. Under a known matrix they are independent, with variance 1.
         """
+        self._model._require_aligned(X_new, None, groups)
         x, has_axis = self._model._new_rows(X_new, size, self._terms.q)
         return self._predictive(x, has_axis, joint, self._model._labels(groups, x.shape[-2], False))
 

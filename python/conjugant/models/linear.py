@@ -103,6 +103,7 @@ class LinearModel(Parametrised):
         for name, value in object.__getstate__(self)[1].items():  # type: ignore[index]
             setattr(model, name, value)
         model._columns, model._terms_by_width = columns, {}
+        model._takes_single_rows &= type(columns) is Columns
         return model
 
     def _matched_responses(self, Y: Any, argument: str) -> Any:
@@ -186,6 +187,8 @@ class LinearModel(Parametrised):
     def _rows(
         self, X: Any, Y: Any, weights: Any, counts: Any, terms: Terms | None, layout: dict[str, Any]
     ) -> Rows:
+        if type(X) is not np.ndarray or weights is not None or counts is not None:
+            frames.require_same_order(X=X, Y=Y, weights=weights, counts=counts)
         rows = self._parse(X, Y, terms, **layout)
         if weights is None and counts is None:
             return rows
@@ -197,6 +200,7 @@ class LinearModel(Parametrised):
     ) -> tuple[Rows, Any]:
         """All the rows of a fit, and their groups."""
         groups, weights, counts = (options.pop(k, None) for k in ("groups", "weights", "counts"))
+        self._require_aligned(X, Y, groups, True)
         rows = self._rows(X, Y, weights, counts, terms, options)
         terms.require_widths(rows)
         labels = self._labels(groups, rows.y.shape[-2], True)
@@ -221,8 +225,9 @@ class LinearModel(Parametrised):
             self._require_independent("forgetting factors")
 
     def _first_rows(
-        self, X: Any, Y: Any, weights: Any, counts: Any, layout: dict[str, Any]
+        self, X: Any, Y: Any, weights: Any, counts: Any, groups: Any, layout: dict[str, Any]
     ) -> tuple[Self, Rows, Terms]:
+        self._require_aligned(X, Y, groups, True)
         model = self if type(X) is np.ndarray and type(Y) is np.ndarray else self._labelled(X, Y)
         rows = model._rows(X, Y, weights, counts, None, layout)
         return model, rows, model._terms(rows.x.shape[-1], rows.y.shape[-1])
@@ -256,6 +261,11 @@ class LinearModel(Parametrised):
         if isinstance(data, Groups):
             Intraclass(self._rho, size=data.sizes.max(initial=1))
         return data
+
+    def _require_aligned(self, X: Any, Y: Any, groups: Any, is_first: bool = False) -> None:
+        if isinstance(self._structure, Intraclass):
+            own = self._structure._labelled if is_first and groups is None else groups
+            frames.require_same_order(X=X, Y=Y, groups=own)
 
     def _first_labels(self, rows: Rows, groups: ArrayLike | None) -> ArrayLike | None:
         count = rows.y.shape[-2]
@@ -307,7 +317,7 @@ class LinearModel(Parametrised):
             data, rows, _ = summarise_blocks(model, X, Y, weights, counts, forget, groups)
             self._require_closed_form(terms := model._terms(rows.x.shape[-1], rows.y.shape[-1]))
             return Fit(model, terms, data)
-        model, rows, terms = self._first_rows(X, Y, weights, counts, layout)
+        model, rows, terms = self._first_rows(X, Y, weights, counts, groups, layout)
         labels = self._first_labels(rows, groups)
         self._require_closed_form(terms)
         if forget != 1:
@@ -359,7 +369,7 @@ class LinearModel(Parametrised):
         progress : bool, optional
             By default a bar appears in a terminal or a notebook after two seconds.
         """
-        model, rows, terms = self._first_rows(X, Y, weights, counts, layout)
+        model, rows, terms = self._first_rows(X, Y, weights, counts, groups, layout)
         labels = self._first_labels(rows, groups)
         starts = dict(init.items()) if init is not None else {}
         if unknown := set(starts) - {*self._names(), "rho"}:
@@ -380,7 +390,7 @@ class LinearModel(Parametrised):
         **layout: Any,
     ) -> Estimate:
         """The joint posterior mode, in the parametrisation of the prior (the variance if vague)."""
-        model, rows, terms = self._first_rows(X, Y, weights, counts, layout)
+        model, rows, terms = self._first_rows(X, Y, weights, counts, groups, layout)
         data, known = self._summarise(rows, self._first_labels(rows, groups)), self._known(terms)
         if terms.has_closed_form and not isinstance(self._rho, Distribution):
             mode = self._posterior(terms, data.moments_at(self._rho)).mode()
@@ -406,7 +416,7 @@ class LinearModel(Parametrised):
         before it is seen.
         """
         self._require_independent("filters")
-        model, rows, terms = self._first_rows(X, Y, weights, None, layout)
+        model, rows, terms = self._first_rows(X, Y, weights, None, None, layout)
         self._require_closed_form(terms)
         if terms.batch_shape:
             raise ValueError(

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from conjugant import _core
+from conjugant import _core, frames
 from conjugant._arguments import as_real, finite, positive
 from conjugant._typing import Array, ArrayLike
 from conjugant.correlation import number_groups
@@ -186,6 +186,7 @@ def relative_potency(
         Of the logarithm of each potency. By default it is normal with sd 3, around the value at
         which the preparation's doses would match the standard's.
     """
+    frames.require_same_order(response=response, dose=dose, preparation=preparation, block=block)
     y = as_real(response, "response")
     y = finite(y[:, None] if y.ndim == 1 else y, "response", 2)
     log_dose = np.log(positive(dose, "dose", 1))

@@ -11,8 +11,9 @@ from conjugant.distributions.base import Parameter, Parametrised
 from conjugant.distributions.conjugate_priors import ConjugatePrior
 from conjugant.distributions.matrix_normal import MatrixNormal
 from conjugant.distributions.multivariate_normal import MultivariateNormal
-from conjugant.models.columns import Columns, Formula
+from conjugant.models.columns import Columns
 from conjugant.models.fit import Fit
+from conjugant.models.formula import Formula
 from conjugant.models.linear import LinearModel, covariance_belief, joint_belief
 from conjugant.models.rows import Rows, as_data
 from conjugant.models.terms import Beliefs, Terms
@@ -98,7 +99,7 @@ class Regression(LinearModel):
         }
 
     def _parse(self, X: Any, Y: Any, terms: Terms | None) -> Rows:  # type: ignore[override]
-        if type(X) is not np.ndarray or type(Y) is not np.ndarray:
+        if self._columns or type(X) is not np.ndarray or type(Y) is not np.ndarray:
             X, Y = (self._columns or Columns(None, None)).split(X, Y)
         if Y is None:
             raise TypeError("a regression needs both X and Y")

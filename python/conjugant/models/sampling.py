@@ -68,6 +68,7 @@ class ModelDraws(Draws):
         """
         model, terms = self._model, self._model._terms(*self._widths)
         (x, has_axis), values = model._new_rows(X_new, size, terms.q), model._internal(self._values)
+        model._require_aligned(X_new, None, groups)
         broadcast_batches(X_new=x.shape[:-2], draws=values["cov"].shape[2:-2])
         count = x.shape[-2]
         link = self._data.link(

@@ -159,6 +159,7 @@ class SourceSeparation(Parametrised):
             values,
             found["separator"].axes(),
             method,
+            notes=tuple(job.notes),
             **{name: found[name] for name in ("noise", "scores", "separator", "sources")},
         )
 

@@ -248,7 +248,8 @@ class SeparationEstimate(Separated, Estimate):
     `method` says which it is.
     """
 
-    __slots__ = ("_noise", "_scores", "_separator", "_sources")
+    __slots__ = ("_noise", "_notes", "_scores", "_separator", "_sources")
+    _notes: tuple[str, ...]
 
     def __init__(
         self, values: dict[str, Array], axes: Axes, method: str, trace: None = None, **further: Any
@@ -256,6 +257,11 @@ class SeparationEstimate(Separated, Estimate):
         super().__init__(values, axes, method)
         for name, value in further.items():
             setattr(self, f"_{name}", value)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What was chosen from the data."""
+        return self._notes
 
     def _state(self) -> dict[str, Any]:
         return super()._state() | {
