@@ -125,3 +125,8 @@ def test_raw_moments(d, support):
     with mp.workdps(20):
         for k in (0, 1, 2, 5, 6):
             assert_close(d.moment(k), mp.quad(lambda x, k=k: x**k * mp.exp(logpdf(x)), support))
+
+
+def test_a_long_array_gives_the_same_as_its_parts():
+    d, prob = cj.StudentT([3, 7.5], scale=1), np.linspace(0, 1, 20_001)[:, None]
+    assert np.array_equal(d.icdf(prob)[::100], d.icdf(prob[::100]))

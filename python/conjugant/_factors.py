@@ -66,7 +66,10 @@ def precisions(factor: Factor) -> Array:
 def matrix(factor: Factor) -> Array:
     """Σ, as a dense matrix."""
     root = lower(factor)
-    return root @ root.mT
+    if is_dense(factor):
+        return root @ root.mT
+    product = factor.color(root.mT)  # in O(n²)
+    return np.where(np.tri(size(factor), dtype=bool), product, product.mT)
 
 
 def variances(factor: Factor) -> Array:

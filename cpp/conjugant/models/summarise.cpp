@@ -164,8 +164,8 @@ void summarise(const Rows& rows, const Shape& batch, double* out) {
               height = m + Moments<double>::extra_rows;
   if (items >= 16 || items == 0 || n < 128 * std::max<Index>(m, 8))
     return summarise_each(rows, batch, out);
-  const Index longest = std::max<Index>(4096, 256 * m), segments = 8 * (1 + n / (8 * longest)),
-              length = n / segments;
+  const Index longest = std::max<Index>(4096, 256 * m);
+  const Index segments = 8 * std::min<Index>(1 + n / (8 * longest), 32), length = n / segments;
   const Index size = items * height * m;
   std::vector<double> parts((segments + 1) * size);
   Shape shape = batch;

@@ -28,7 +28,7 @@ class Tiles {
   template <class F>
   CONJUGANT_INLINE void for_each_pack(F f) const {
     for (Index pack = 0; pack < packs; ++pack) {
-      if (pack % 256 == 255) check_interrupt();
+      if (pack % 128 == 0) check_interrupt();
       f(pack);
     }
   }

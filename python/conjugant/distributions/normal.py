@@ -59,10 +59,10 @@ class Normal(ScalarDistribution):
         return (1 + LOG_TWO_PI) / 2 + np.log(self._sd)
 
     def _cdf(self, x: Array) -> ArrayLike:
-        return np.asarray(special().ndtr((x - self._loc) / self._sd))
+        return np.asarray(special("ndtr")((x - self._loc) / self._sd))
 
     def _quantile(self, lower: Array, upper: Array) -> ArrayLike:
-        z = np.copysign(special().ndtri(np.minimum(lower, upper)), lower - upper)
+        z = np.copysign(special("ndtri")(np.minimum(lower, upper)), lower - upper)
         return np.asarray(self._loc + self._sd * z)
 
     def _moment(self, k: int) -> ArrayLike:

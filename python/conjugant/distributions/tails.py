@@ -15,12 +15,24 @@ import numpy as np
 from conjugant import _core
 from conjugant._typing import Array, ArrayLike
 
+BLOCK = 8192
 
-def special() -> Any:
-    """`scipy.special`, which takes long to import."""
+
+def special(name: str) -> Callable[..., Array]:
+    """A function of `scipy.special`, which takes long to import. Ctrl-C is heard between blocks."""
     import scipy.special
 
-    return scipy.special
+    function = getattr(scipy.special, name)
+
+    def in_blocks(*args: Any) -> Array:
+        if np.broadcast(*args).size <= BLOCK:
+            return np.asarray(function(*args))
+        with np.nditer([*args, None], ["buffered", "external_loop"], buffersize=BLOCK) as blocks:
+            for *block, out in blocks:
+                function(*block, out=out)
+            return blocks.operands[-1]
+
+    return in_blocks
 
 
 def either(
@@ -44,7 +56,7 @@ def _normal_tail(z: Array, correction: Array, is_upper: Any) -> Array:
     sign = np.where(is_upper, -1.0, 1.0)
     density = np.exp(-z * z / 2) / np.sqrt(2 * np.pi)
     return np.asarray(
-        special().ndtr(sign * z) + np.where(density > 0, sign * density * correction, 0)
+        special("ndtr")(sign * z) + np.where(density > 0, sign * density * correction, 0)
     )
 
 
@@ -60,7 +72,7 @@ def gamma_tail(x: ArrayLike, is_upper: Any, a: Array) -> Array:
     """P(Y > x) or P(Y <= x) for Y ~ Gamma(a, 1) and x >= 0."""
 
     def borrowed(x: Array, is_upper: Any, a: Array) -> Array:
-        return either(is_upper, special().gammaincc, special().gammainc, a, x)
+        return either(is_upper, special("gammaincc"), special("gammainc"), a, x)
 
     # There SciPy's series stops before it has converged.
     far = (a > 2e4) & (np.asarray(x) < a - 4 * np.sqrt(a))
@@ -83,7 +95,7 @@ def beta_tail(u: ArrayLike, is_upper: Any, a: ArrayLike, b: ArrayLike) -> Array:
         # `betaincc` takes ten times as long, so it serves only where the rounding of 1 - u matters.
         mirror = is_upper & (u > 1e-3) & (a + b < 200)
         u, a, b = np.where(mirror, 1 - u, u), np.where(mirror, b, a), np.where(mirror, a, b)
-        return either(is_upper & ~mirror, special().betaincc, special().betainc, a, b, u)
+        return either(is_upper & ~mirror, special("betaincc"), special("betainc"), a, b, u)
 
     return either(np.minimum(a, b) > 1e8, _large_beta_tail, borrowed, u, is_upper, a, b)
 
@@ -93,7 +105,7 @@ def student_tail(t: ArrayLike, df: Array) -> Array:
 
     def nearly_normal(t: Array, df: Array) -> Any:
         squared = np.where(df < 1e30, (df - 0.5) * np.log1p(t * t / df), t * t)
-        return special().ndtr(-np.sqrt(squared))
+        return special("ndtr")(-np.sqrt(squared))
 
     def power_law(t: Array, df: Array) -> Any:
         log_at_one = _core.log_gamma_ratio(df / 2, 0.5) - np.log(2 * np.pi * df) / 2
@@ -150,18 +162,18 @@ def _checked(
 
 def gamma_quantile(lower: Array, upper: Array, a: Array) -> Array:
     prob, is_upper = np.minimum(lower, upper), upper < lower
-    guess = either(is_upper, special().gammainccinv, special().gammaincinv, a, prob)
+    guess = either(is_upper, special("gammainccinv"), special("gammaincinv"), a, prob)
     return _checked(guess, np.inf, gamma_tail, prob, is_upper, a)
 
 
 def beta_quantile(lower: Array, upper: Array, a: Array, b: Array) -> Array:
     prob, is_upper = np.minimum(lower, upper), upper < lower
-    guess = either(is_upper, special().betainccinv, special().betaincinv, a, b, prob)
+    guess = either(is_upper, special("betainccinv"), special("betaincinv"), a, b, prob)
     return _checked(guess, 1.0, beta_tail, prob, is_upper, a, b)
 
 
 def _student_distance(prob: Array, df: Array) -> Array:
-    guess = abs(special().stdtrit(np.minimum(df, 1e30), prob))
+    guess = abs(special("stdtrit")(np.minimum(df, 1e30), prob))
     return _checked(guess, np.inf, lambda t, _, df: student_tail(t, df), prob, True, df)
 
 

@@ -60,7 +60,7 @@ def _standard_range(low: Array, high: Array) -> tuple[Array, Array, Array]:
     sign."""
     sign = np.where(low + high > 0, -1.0, 1.0)
     ends = np.sort(np.broadcast_arrays(sign * low, sign * high), axis=0)
-    return special().log_ndtr(ends[0]), special().log_ndtr(ends[1]), sign
+    return special("log_ndtr")(ends[0]), special("log_ndtr")(ends[1]), sign
 
 
 class Bounded(Posterior):
@@ -215,7 +215,7 @@ class Bounded(Posterior):
         (centre, sd), u = self._mean_given(variance), Uniform(0, 1).sample(first.shape, rng=rng)
         low, high = (prior.low, prior.high) if isinstance(prior, Uniform) else (-np.inf, np.inf)
         start, end, sign = _standard_range((low - centre) / sd, (high - centre) / sd)
-        z = special().ndtri_exp(end + np.log1p(u * np.expm1(start - end)))
+        z = special("ndtri_exp")(end + np.log1p(u * np.expm1(start - end)))
         return self._unknown(np.clip(centre + sd * sign * z, low, high), variance)
 
     @quiet
