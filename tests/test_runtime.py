@@ -201,11 +201,13 @@ def test_a_million_calls_leak_nothing():
                     cj.Wishart(5, -S)
 
         calls(20_000)
-        before = resident()
-        calls(1_000_000)
-        print(resident() - before)
+        for _ in range(4):
+            before = resident()
+            calls(250_000)
+            print(resident() - before)
     """
-    assert int(run(program)) < 500_000  # a leak of 8 bytes in one of them would be 800,000
+    # The allocator may grow once or twice. A leak of 8 bytes a round would be 200,000 each time.
+    assert sorted(map(int, run(program).split()))[1] < 100_000
 
 
 def test_python_threads_may_share_fits_and_models():
