@@ -38,7 +38,9 @@ class Chain {
         design_(group.matrix(k_, c_)),
         scatters_(group.matrix(pieces_ * p_, p_)),
         square_(group.matrix(p_, p_)),
-        system_(group.arena, group.matrix(std::max(block_, p_), std::max(block_, p_))) {
+        system_(group.arena, group.matrix(std::max(block_, p_), std::max(block_, p_))),
+        four_systems_(group.arena, group.arena.template zeros<Wide>(is_scalar<T> ? 0 : p_, p_)),
+        four_vectors_(group.arena.template matrix<Wide>(2, p_)) {
     if (!problem.missing) return;
     moves_ = group.matrix(problem.missing->is_missing.rows, p_);
     first_grams_ = group.matrix(pieces_ * c_, c_);
@@ -68,7 +70,6 @@ class Chain {
   }
 
   void update_coef() {
-    const Matrix<T> xx = design_.block(0, 0, k_, k_);
     for_each_entry(design_, [&](Index i, Index j) CONJUGANT_LAMBDA {
       T sum = weights_[0] * gram_of(0)(i, j);
       for (Index s = 1; s < pieces_; ++s) sum += weights_[s] * gram_of(s)(i, j);
@@ -77,17 +78,48 @@ class Chain {
     copy(prior_pull_.values, theta_);
     multiply(design_.block(0, k_, k_, p_), cov_.precision, theta_, true);
     if (stream_) stream_->fill_normal(noise_.data, k_ * p_);
-    const CholeskyFactor<T> system = system_.of_size(block_);
-    for (Index first = 0; first < k_ * p_; first += block_) {  // precision = prior + X'X ⊗ Σ⁻¹
-      const Index row = first / p_;
-      for (Index i = 0; i < block_ / p_; ++i)
-        for (Index j = 0; j <= i; ++j)
-          for_each_entry(cov_.precision, [&](Index a, Index b) CONJUGANT_LAMBDA {
+    Index first = 0;
+    if constexpr (std::is_same_v<T, Lane>)  // four small systems at once hide each other's latency
+      for (; block_ == p_ && first + 2 * p_ <= k_ * p_; first += 4 * p_)
+        draw_blocks(first, four_systems_);
+    for (; first < k_ * p_; first += block_) draw_blocks(first, system_.of_size(block_));
+  }
+
+  // The entries of Θ from `first` on, with one block for each T that a U holds. Their precision is
+  // the prior's + X'X ⊗ Σ⁻¹.
+  template <class U>
+  void draw_blocks(Index first, const CholeskyFactor<U>& system) {
+    const Index count = std::min<Index>(sizeof(U) / sizeof(T), (k_ * p_ - first) / block_);
+    const auto of_blocks = [&](auto value) CONJUGANT_LAMBDA -> U {
+      if constexpr (std::is_same_v<U, T>) return value(first);
+      else
+        return U::from_parts([&](int b) CONJUGANT_LAMBDA {
+          return value(first + std::min<Index>(b, count - 1) * block_).part[0];
+        });
+    };
+    for (Index i = 0; i < block_ / p_; ++i) {
+      for (Index j = 0; j <= i; ++j) {
+        const U xx = of_blocks([&](Index at) { return design_(at / p_ + i, at / p_ + j); });
+        for (Index a = 0; a < p_; ++a)
+          for (Index b = 0; b < (i == j ? a + 1 : p_); ++b)
             system.lower(i * p_ + a, j * p_ + b) =
-                prior_precision_.values(first + i * p_ + a, j * p_ + b) +
-                xx(row + i, row + j) * cov_.precision(a, b);
-          });
+                of_blocks([&](Index at) {
+                  return prior_precision_.values(at + i * p_ + a, j * p_ + b);
+                }) +
+                xx * of_blocks([&](Index) { return cov_.precision(a, b); });
+      }
+    }
+    if constexpr (std::is_same_v<U, T>) {
       normal_conditional(system, &theta_[first], &noise_[first]);
+    } else {
+      U *const x = &four_vectors_(0, 0), *const noise = &four_vectors_(1, 0);
+      for (Index a = 0; a < p_; ++a) {
+        x[a] = of_blocks([&](Index at) { return theta_[at + a]; });
+        noise[a] = of_blocks([&](Index at) { return noise_[at + a]; });
+      }
+      normal_conditional(system, x, noise);
+      for (Index b = 0; b < count; ++b)
+        for (Index a = 0; a < p_; ++a) theta_[first + b * p_ + a] = x[a].part[b];
     }
   }
 
@@ -300,6 +332,8 @@ class Chain {
   CovarianceState<T> cov_;
   const Matrix<T> theta_, work_, noise_, weights_, design_, scatters_, square_;
   const CholeskyFactor<T> system_;
+  const CholeskyFactor<Wide> four_systems_;
+  const Matrix<Wide> four_vectors_;
   Matrix<T> moves_, first_grams_;
   std::vector<Index> absent_;
   MaybeStream<T> stream_;
