@@ -112,10 +112,6 @@ class Rows(NamedTuple):
             raise error if isinstance(error, TooLargeError) else self.non_finite_error() from None
         return self._replace(x=x, y=y)
 
-    def split(self, z: Array) -> Rows:
-        """The inverse of `joined`, for any rows."""
-        return Rows(z[..., : self.x.shape[-1]], z[..., self.x.shape[-1] :], response=self.response)
-
     def non_finite_error(self) -> ValueError:
         for name, array, bad in [
             ("X", self.x, ~np.isfinite(self.x)),

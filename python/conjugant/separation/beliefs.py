@@ -40,6 +40,16 @@ class LoadingPrior(NamedTuple):
         """Whether it tells the sources apart, in order and in sign."""
         return bool(self.mean[:, 1:].any(0).all())
 
+    @property
+    def labels_sources(self) -> bool:
+        """Whether order and signs are settled, by a prior or by a known mixing matrix."""
+        return self.is_informative or self.mixing_is_known
+
+    def with_known(self, loadings: Array) -> Array:
+        """These loadings (..., p, 1 + m), with the known columns at their values."""
+        known = np.r_[self.mean_is_known, np.full(self.mean.shape[1] - 1, self.mixing_is_known)]
+        return np.where(known, self.mean, loadings)
+
 
 class NoisePrior(NamedTuple):
     form: int
@@ -83,12 +93,14 @@ class NoisePrior(NamedTuple):
             matrix / units / units[:, None],
         )
 
-    def typical(self, default: Array) -> Array:
-        """A starting value: what is known or expected, unless the prior is weak."""
+    def typical(self, variances: Array) -> Array:
+        """A starting value: what is known or expected, or these variances if the prior is weak."""
         if self.form == KNOWN:
             return self.scale
         is_weak = self.df[0] < 2 + len(self.scale) * (self.form == FULL)
-        return default if is_weak else self.scale / np.sqrt(self.df * self.df[:, None])
+        if self.form == ISOTROPIC:
+            variances = np.full(len(variances), variances.mean())
+        return np.diag(variances) if is_weak else self.scale / np.sqrt(self.df * self.df[:, None])
 
 
 def _normal(belief: Any, shape: tuple[int, ...], name: str) -> tuple[Array, Array | None]:

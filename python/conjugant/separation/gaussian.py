@@ -14,7 +14,7 @@ from conjugant.models import moments as mo
 from conjugant.models.rows import Rows
 from conjugant.results.diagnostics import warn
 from conjugant.results.schedule import Schedule
-from conjugant.separation.beliefs import FULL, ISOTROPIC, KNOWN, LoadingPrior, NoisePrior
+from conjugant.separation.beliefs import FULL, KNOWN, LoadingPrior, NoisePrior
 from conjugant.separation.sources import GaussianSources
 from conjugant.separation.tiled import canonical
 
@@ -117,7 +117,6 @@ def run(
         typical = np.linalg.lstsq(rows[: m + 1].T, rows[m + 1 :].T)[0].T
     if loadings.is_informative:
         typical[:, 1:] = loadings.mean[:, 1:]
-    known = np.r_[loadings.mean_is_known, np.full(m, loadings.mixing_is_known)]
     starts = typical + (0.1 if method == GIBBS else 1e-3) * schedule.rng.normal(
         size=(schedule.chains, p, m + 1)
     )
@@ -127,11 +126,9 @@ def run(
         loadings=loadings,
         noise=noise,
         source_cov=source_cov,
-        start_loadings=np.where(known, loadings.mean, starts),
-        start_noise=noise.typical(
-            np.diag(np.full(p, floor.mean()) if noise.form == ISOTROPIC else floor)
-        ),
-        start_source_cov=source_cov.typical(np.eye(m)),
+        start_loadings=loadings.with_known(starts),
+        start_noise=noise.typical(floor),
+        start_source_cov=source_cov.typical(np.ones(m)),
     )
     with schedule:
         *draws, change = _core.run_gaussian(problem, method, schedule)

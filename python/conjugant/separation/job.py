@@ -138,7 +138,7 @@ class Job:
         z, audible = self.recording.z, self.recording.audible
         whitened = Whitened(z, min(len(self.units), z.shape[1]))
         first = self._choose(whitened)
-        aligns = not (self.loadings.is_informative or self.loadings.mixing_is_known)
+        aligns = not self.loadings.labels_sources
         problem = Problem.of(z, self.sources, self.loadings, self.noise)._replace(
             aligns=aligns, finds_spread=finds_spread
         )
@@ -178,7 +178,7 @@ class Job:
         draws = gaussian.run(
             z, expected / self.units, self.loadings, self.noise, source_cov, method, schedule
         )
-        if not (self.loadings.is_informative or self.loadings.mixing_is_known or expected.any()):
+        if not (self.loadings.labels_sources or expected.any()):
             if m > z.shape[1]:
                 raise ValueError(
                     f"{m} Gaussian sources on {z.shape[1]} sensors need informative priors"

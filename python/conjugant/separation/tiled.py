@@ -10,7 +10,7 @@ from conjugant import _core
 from conjugant._memory import require_memory
 from conjugant._typing import Array, Positions
 from conjugant.results.schedule import Schedule
-from conjugant.separation.beliefs import ISOTROPIC, NONE, NOTHING, LoadingPrior
+from conjugant.separation.beliefs import NONE, NOTHING, LoadingPrior
 from conjugant.separation.selection import (
     Problem,
     QuickFit,
@@ -71,14 +71,14 @@ def run(problem: Problem, starts: list[Start], schedule: Schedule) -> list[Chain
     ]
 
 
-def matched(reference: Array, columns: Array) -> tuple[Positions, Array, Array]:
-    """The order and signs that make the columns most like the reference's, and their cosines."""
+def matched(reference: Array, columns: Array) -> tuple[Positions, Array]:
+    """The order and signs that make the columns most like the reference's."""
     from scipy.optimize import linear_sum_assignment
 
     sizes = np.outer(*(np.maximum(np.linalg.norm(a, axis=0), 1e-150) for a in (reference, columns)))
     cosines = np.nan_to_num(reference.T @ columns / sizes)
     rows, order = linear_sum_assignment(-abs(cosines))
-    return order, np.where(cosines[rows, order] < 0, -1.0, 1.0), abs(cosines[rows, order])
+    return order, np.where(cosines[rows, order] < 0, -1.0, 1.0)
 
 
 def canonical(mixing: Array) -> tuple[Positions, Array]:
@@ -93,13 +93,12 @@ def canonical(mixing: Array) -> tuple[Positions, Array]:
 def _towards_prior(loadings: Array, prior: LoadingPrior) -> Array:
     loadings, expected = loadings.copy(), prior.mean[:, 1:]
     if prior.is_informative:
-        order, signs, _ = matched(expected, loadings[:, 1:])
+        order, signs = matched(expected, loadings[:, 1:])
         columns = loadings[:, 1 + order] * signs
         loadings[:, 1:] = (
             columns * np.linalg.norm(expected, axis=0) / np.linalg.norm(columns, axis=0)
         )
-    known = np.r_[prior.mean_is_known, np.full(expected.shape[1], prior.mixing_is_known)]
-    return np.where(known, prior.mean, loadings)
+    return prior.with_known(loadings)
 
 
 def find_starts(
@@ -134,9 +133,7 @@ def find_starts(
             floor = noise_floor(whitened.excerpt, sources, loadings[:, 1:]) * np.exp(
                 0.3 * rng.normal()
             )
-            noise = problem.noise.typical(
-                np.diag(np.full(p, floor.mean()) if problem.noise.form == ISOTROPIC else floor)
-            )
+            noise = problem.noise.typical(floor)
         starts.append(Start(_towards_prior(loadings, problem.loadings), noise))
     return starts
 
@@ -159,23 +156,16 @@ def combine(
     """The chains in one order and sign, and their numbers grouped by mode, with the best mode
     first."""
 
-    def like(reference: Chain) -> list[Chain]:
-        return (
-            [c.reordered(*matched(reference.sources, c.sources)[:2], sources) for c in chains]
-            if aligns and len(chains) > 1
-            else chains
-        )
+    def like(reference: Chain, chain: Chain) -> Chain:
+        if not aligns or len(chains) == 1:
+            return chain
+        return chain.reordered(*matched(reference.sources, chain.sources), sources)
 
     modes: list[list[int]] = []
     for number, chain in enumerate(chains):
         for mode in modes:
             leader = chains[mode[0]]
-            if _share_a_mode(
-                leader,
-                chain.reordered(*matched(leader.sources, chain.sources)[:2], sources)
-                if aligns
-                else chain,
-            ):
+            if _share_a_mode(leader, like(leader, chain)):
                 mode.append(number)
                 break
         else:
@@ -183,7 +173,7 @@ def combine(
     modes.sort(
         key=lambda mode: (-len(mode), -np.mean([chains[i].log_likelihood.mean() for i in mode]))
     )
-    chains = like(chains[modes[0][0]])
+    chains = [like(chains[modes[0][0]], chain) for chain in chains]
     if aligns:
         rule = canonical(np.mean([chains[i].loadings[..., 1:].mean(0) for i in modes[0]], axis=0))
         chains = [chain.reordered(*rule, sources) for chain in chains]
