@@ -254,8 +254,11 @@ def test_objects_own_their_parameters(family, parameters):
             np.testing.assert_array_equal(getattr(d, name), parameters[name])
         with pytest.raises(AttributeError):
             setattr(d, name, 1.0)
-    for moment in parts(d.mean()):
-        moment *= 2
+    for name in ("mean", "mode", "variance", "entropy"):
+        first = [np.array(part) for part in parts(getattr(d, name)())]
+        for moment in parts(getattr(d, name)()):
+            moment *= 2
+        np.testing.assert_equal(list(parts(getattr(d, name)())), first)
     np.testing.assert_equal(d.sample(rng=9), before)
 
 

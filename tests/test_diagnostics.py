@@ -2,6 +2,7 @@ import pickle
 
 import numpy as np
 import pytest
+from arviz_stats.base import array_stats
 
 import conjugant as cj
 from checks import assert_close, normals
@@ -61,3 +62,16 @@ def test_a_summary_shows_the_digits_that_matter():
     text = str(cj.NormalModel(variance=1e-8).update([1234.5678]).summary())
     assert "1234.5676" in text
     assert "1234.5678" in text
+
+
+@pytest.mark.filterwarnings("ignore::conjugant.ConvergenceWarning")
+@pytest.mark.parametrize("shape", [(4, 200), (3, 51), (2, 4)])
+@pytest.mark.parametrize("digits", [0, 1, 15])
+def test_our_ranking_gives_the_figures_of_arviz_with_ties_and_odd_lengths(shape, digits):
+    values = np.exp(normals(*shape, 150)).round(digits)
+    draws, axes = cj.Draws({"x": values}), {"chain_axis": 0, "draw_axis": 1}
+    with np.errstate(all="ignore"):
+        r_hat, ess = array_stats.rhat(values, **axes), array_stats.ess(values, **axes)
+    varies = np.ptp(values, axis=(0, 1)) > 0
+    assert_close(draws.rhat()["x"][varies], r_hat[varies], 1e-12)
+    assert_close(draws.ess()["x"][varies], ess[varies], 1e-10)

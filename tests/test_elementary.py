@@ -22,6 +22,7 @@ def errors(computed, function, *points):
         ("log", mp.log, WHOLE_RANGE, 1),
         ("log1p", mp.log1p, np.r_[WHOLE_RANGE, NEAR_ZERO], 2),
         ("exp", mp.exp, np.r_[rng.uniform(-745, 709.7, 1000), NEAR_ZERO], 1.5),
+        ("expm1", mp.expm1, np.r_[rng.uniform(-50, 50, 500), NEAR_ZERO], 4),
         ("log1pmx", lambda x: mp.log1p(x) - x, NEAR_ZERO, 12),
     ],
 )

@@ -85,6 +85,67 @@ def test_ends_and_shapes(d):
         d.interval(95)
 
 
+def student_cdf(t, df):
+    tail = mp.betainc(df / 2, 0.5, 0, df / (df + t * t), regularized=True) / 2
+    return tail if t < 0 else 1 - tail
+
+
+@pytest.mark.parametrize("decades", [(-12, -2), (-2, 0), (0, 1.5), (1.5, 3)])
+@pytest.mark.parametrize(
+    ("make", "oracle"),
+    [
+        (lambda a, b: cj.Gamma(a, rate=1), lambda x, a, b: mp.gammainc(a, 0, x, regularized=True)),
+        (
+            lambda a, b: cj.InverseGamma(a, scale=1),
+            lambda x, a, b: mp.gammainc(a, 1 / x, regularized=True),
+        ),
+        (
+            lambda a, b: cj.GeneralizedBeta(a, b, low=0),
+            lambda x, a, b: mp.betainc(a, b, 0, x, regularized=True),
+        ),
+        (lambda a, b: cj.StudentT(a, scale=1), lambda x, a, b: student_cdf(x, a)),
+    ],
+    ids=["gamma", "inverse gamma", "beta", "t"],
+)
+def test_errors_are_a_few_roundings_of_the_result_or_of_x(make, oracle, decades):
+    rng, n = np.random.default_rng(3), 100
+    a, b = 10 ** rng.uniform(*decades, n), 10 ** rng.uniform(-3, 3, n)
+    small, tiny = 10 ** rng.uniform([[-15], [-300]], 0, (2, n))
+    prob, d = np.choose(np.arange(n) % 4, [rng.random(n), small, 1 - small, tiny]), make(a, b)
+    x = d.icdf(prob)
+    assert not np.isnan(x).any()
+    cdf, log_density = d.cdf(x), d.logpdf(x)
+    for i in np.flatnonzero((abs(x) > 1e-140) & (abs(x) < 1e140) & np.isfinite(log_density)):
+        exact, slope = oracle(*map(mp.mpf, (x[i], a[i], b[i]))), mp.exp(log_density[i]) * abs(x[i])
+        assert abs(cdf[i] - exact) < 4e-15 * (exact + slope)
+        assert abs(prob[i] - exact) < 4e-15 * (min(exact, 1 - exact) + slope)
+
+
+@pytest.mark.parametrize(("df", "prob"), [(0.001, 0.33), (0.96, 1e-234), (1.6, 1e-264)])
+def test_quantiles_of_t_whose_square_overflows(df, prob):
+    d = cj.StudentT(df, scale=1)
+    t = d.icdf(prob)
+    assert t < -1e155
+    assert_close([float(student_cdf(mp.mpf(t), mp.mpf(df))) / prob, d.cdf(t) / prob], [1, 1], 1e-13)
+
+
+def test_any_shapes_give_ordered_quantiles_and_probabilities():
+    shapes = 10.0 ** np.array([-310, -300, -100, -20, -3, 0, 3, 7, 9, 20, 99, 150, 250, 307])
+    prob = np.array([0, 1e-320, 1e-200, 1e-9, 0.3, 0.5, 0.8, 1 - 1e-16, 1])[:, None, None]
+    x = np.r_[-np.inf, -1e308, -1, 0, 5e-324, 1e-300, 1e-9, 0.5, 1, 1e9, 1e300, 1.7e308, np.inf]
+    for d in (
+        cj.Gamma(shapes, rate=1),
+        cj.InverseGamma(shapes, scale=1),
+        cj.StudentT(shapes, scale=1),
+        cj.GeneralizedBeta(shapes, shapes[:, None], low=0),
+    ):
+        quantiles, cdf = d.icdf(prob), d.cdf(x[:, None, None])
+        with np.errstate(all="ignore"):
+            rises = quantiles[1:] >= quantiles[:-1] * (1 - 1e-15 * np.sign(quantiles[:-1]))
+        assert rises.all(), d
+        assert np.all((np.diff(cdf, axis=0) >= -4e-15) & (cdf[1:] <= 1) & (cdf[:-1] >= 0)), d
+
+
 def test_a_batch_mixes_the_regimes():
     shapes, prob = np.array([0.5, 1e7, 1e15]), np.array([[1e-20], [0.4], [0.999]])
     for make in (

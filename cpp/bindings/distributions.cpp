@@ -2,6 +2,7 @@
 #include "conjugant/distributions/conjugate_prior.hpp"
 #include "conjugant/distributions/matrices.hpp"
 #include "conjugant/distributions/scalars.hpp"
+#include "conjugant/distributions/tails.hpp"
 #include "conjugant/distributions/wishart.hpp"
 #include "conjugant/runtime/errors.hpp"
 
@@ -171,6 +172,20 @@ void bind_conjugate_prior(py::module_& module) {
       });
 }
 
+// Binds a function of broadcast scalars.
+template <class... Stacks>
+void bind_tail(py::module_& module, const char* name,
+               void (*function)(const Shape&, double*, const Stacks&...)) {
+  module.def(name, [function](std::conditional_t<true, py::handle, Stacks>... values) {
+    return [&](const auto&... arguments) {
+      const Shape batch = broadcast({NamedShape{"an argument", arguments.stack.batch}...});
+      const Output out(batch);
+      run(10 * item_count(batch), [&] { function(batch, out.data, arguments.stack...); });
+      return out.result();
+    }(Argument(values, 0, "an argument")...);
+  });
+}
+
 }  // namespace
 
 void bind_distributions(py::module_& module) {
@@ -181,6 +196,13 @@ void bind_distributions(py::module_& module) {
       .def("event_shape", &Kernel::event_shape);
   bind_families(module);
   bind_conjugate_prior(module);
+  bind_tail(module, "gamma_cdf", gamma_cdf);
+  bind_tail(module, "gamma_survival", gamma_survival);
+  bind_tail(module, "gamma_quantile", gamma_quantile);
+  bind_tail(module, "beta_cdf", beta_cdf);
+  bind_tail(module, "beta_odds", beta_odds);
+  bind_tail(module, "student_cdf", student_cdf);
+  bind_tail(module, "student_quantile", student_quantile);
 }
 
 }  // namespace conjugant::bindings

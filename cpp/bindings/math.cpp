@@ -72,6 +72,7 @@ void bind_math(py::module_& module) {
   bind_unary(module, "log1p", [](const auto& x) { return log1p(x); });
   bind_unary(module, "log1pmx", [](const auto& x) { return log1pmx(x); });
   bind_unary(module, "exp", [](const auto& x) { return exp(x); });
+  bind_unary(module, "expm1", [](const auto& x) { return expm1(x); });
   bind_unary(module, "gamma_peak", [](const auto& a) { return gamma_peak(a); });
   bind_unary(module, "digamma_gap", [](const auto& a) { return digamma_gap(a); });
   module.def("log_gamma_ratio", [](py::handle a, py::handle h) {
@@ -98,6 +99,12 @@ void bind_math(py::module_& module) {
       .def("color", [](const Factor& self, py::handle x) { return apply(self.value, x, false); });
   module.def("factor_matrix", factor_matrix);
 
+  module.def("expand_factor", [](const py::array& lower) {
+    const Stack stack = stack_of(lower, 2);
+    const Output out(stack.batch, {stack.rows, stack.rows});
+    run(lower.size(), [&] { expand_factor(stack, out.data); });
+    return out.array;
+  });
   module.def("lower_root", [](const py::array& z) {
     const Stack stack = stack_of(z, 2);
     const Output out(stack.batch, {stack.rows, stack.rows});

@@ -1,6 +1,7 @@
 // The conjugate engine: moments of data, and posteriors from them.
 #include "bindings/holder.hpp"
 #include "conjugant/models/posterior.hpp"
+#include "conjugant/models/projection.hpp"
 #include "conjugant/runtime/errors.hpp"
 
 namespace conjugant::bindings {
@@ -9,13 +10,12 @@ namespace {
 // Rows from a tuple (x, y, weights, counts), of which the last two may be None.
 class RowArguments {
  public:
-  explicit RowArguments(const py::tuple& given, double constant = 1)
-      : x_(given[0], 2, "X"), y_(given[1], 2, "Y") {
+  explicit RowArguments(const py::tuple& given) : x_(given[0], 2, "X"), y_(given[1], 2, "Y") {
     const auto column = [](py::handle value) {
       return value.is_none() ? std::optional<Stack>()
                              : stack_of(py::reinterpret_borrow<py::array>(value), 1);
     };
-    rows = {std::move(x_.stack), std::move(y_.stack), column(given[2]), column(given[3]), constant};
+    rows = {std::move(x_.stack), std::move(y_.stack), column(given[2]), column(given[3])};
     if (rows.x.rows != rows.y.rows) fail("X has ", rows.x.rows, " rows, but Y has ", rows.y.rows);
   }
 
@@ -38,8 +38,9 @@ class RowArguments {
 };
 
 // The moments, or None if the rows held a NaN or an infinity.
-py::object absorb_rows(py::handle before, const py::tuple& given, double constant) {
-  const RowArguments arguments(given, constant);
+py::object absorb_rows(py::handle before, const py::tuple& given, double constant, double pairing) {
+  RowArguments arguments(given);
+  arguments.rows.constant = constant, arguments.rows.pairing = pairing;
   const auto earlier = before.is_none() ? std::optional<Stack>()
                                         : stack_of(py::reinterpret_borrow<py::array>(before), 2);
   const Shape batch = arguments.batch(earlier);
@@ -47,14 +48,15 @@ py::object absorb_rows(py::handle before, const py::tuple& given, double constan
               items = item_count(batch);
   require_memory(4.0 * double(m) * double(m));
   const Output out(batch, {height, m});
+  bool is_finite = false;
   run(items * (arguments.rows.length() + m) * m,
-      [&] { absorb(earlier, arguments.rows, batch, out.data); });
-  return all_finite(out.data, items * height * m) ? out.array : py::none();
+      [&] { is_finite = absorb(earlier, arguments.rows, batch, out.data); });
+  return is_finite ? out.array : py::none();
 }
 
 // The short way for a stream: one fit, and one row as two vectors of float64. For any other
 // arguments it gives None, as it does for a row that is not finite.
-py::object absorb_one_row(Array before, py::handle x, py::handle y) {
+py::object absorb_one_row(Array before, py::handle x, py::handle y, Index p) {
   const auto row = [](py::handle value) -> std::optional<Stack> {
     if (Py_TYPE(value.ptr()) != py::detail::npy_api::get().PyArray_Type_) return {};
     const auto array = py::reinterpret_borrow<py::array>(value);
@@ -68,10 +70,9 @@ py::object absorb_one_row(Array before, py::handle x, py::handle y) {
   if (!predictors || !responses || before.ndim() != 2) return py::none();
   const Rows rows{*predictors, *responses, {}, {}};
   const Stack earlier = stack_of(before, 2);
-  if (rows.width() != earlier.cols) return py::none();
+  if (rows.width() != earlier.cols || rows.y.cols != p) return py::none();
   const Output out({earlier.rows, earlier.cols});
-  absorb(earlier, rows, {}, out.data);
-  return all_finite(out.data, earlier.size()) ? out.array : py::none();
+  return absorb(earlier, rows, {}, out.data) ? out.array : py::none();
 }
 
 Shape batch_of(const Stack& moments, const PriorRows& prior) {
@@ -137,9 +138,35 @@ void bind_posterior(py::module_& module) {
       });
 }
 
+// (w, which is empty unless it is kept, the leverage, and the excess or, given a noise, its
+// distance).
+py::tuple project(const Held<Covariance>& design, Array gain, Array shift, const py::tuple& rows,
+                  const Held<Covariance>* noise, bool keeps_white) {
+  const Projection projection{design.value, stack_of(gain, 2), stack_of(shift, 1)};
+  const Argument one(rows[0], 0, "the constant"), x(rows[1], 1, "X"), y(rows[2], 1, "Y");
+  const Index k = design.value.size(), p = y.stack.rows, m = 1 + x.stack.rows + p;
+  if (projection.shift.rows != m || projection.gain.rows != p)
+    fail("the rows do not match the fit");
+  const auto spread = noise ? std::optional(noise->value) : std::nullopt;
+  const Shape batch = broadcast({{"the fit", design.value.batch()},
+                                 {"its shift", projection.shift.batch},
+                                 {"its noise", spread ? spread->batch() : Shape()},
+                                 {"the constant", one.stack.batch},
+                                 {"X", x.stack.batch},
+                                 {"Y", y.stack.batch}});
+  const Output white(batch, {keeps_white ? k : 0}), leverage(batch),
+      last(batch, noise ? Shape() : Shape{p});
+  const Projected out{keeps_white ? white.data : nullptr, leverage.data,
+                      noise ? nullptr : last.data, last.data};
+  run(item_count(batch) * m * k,
+      [&] { project_rows(projection, one.stack, x.stack, y.stack, spread, batch, out); });
+  return py::make_tuple(white.array, leverage.array, last.array);
+}
+
 }  // namespace
 
 void bind_models(py::module_& module) {
+  module.def("project", project);
   module.def("absorb", absorb_rows);
   module.def("absorb_one_row", absorb_one_row);
   module.def("scan", [](Array before, const py::tuple& given, double forget) {

@@ -107,7 +107,7 @@ py::list fit_each(const py::list& problems, const py::list& rotations, Index ite
   }
   py::list result;
   for (const NoiseFreeFit& f : fits)
-    result.append(py::make_tuple(to_numpy(f.loadings), to_numpy(f.hyper), to_numpy(f.log_densities),
+    result.append(py::make_tuple(to_numpy(f.loadings), to_numpy(f.log_densities),
                                  to_numpy(f.information), to_numpy(f.noise_score),
                                  to_numpy(f.noise_information)));
   return result;

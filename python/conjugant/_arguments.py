@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Sequence
 from math import inf
 from typing import Any
 
 import numpy as np
 
 from conjugant import _core
-from conjugant._typing import Array, ArrayLike, Positions, Seed, Selection, Shape, Size
+from conjugant._typing import Array, ArrayLike, Mask, Positions, Seed, Selection, Shape, Size
 
 
 def as_real(value: Any, name: str) -> Array:
@@ -48,12 +49,38 @@ def at_batch_index(index: Any) -> str:
     return f" at batch index {place[0] if len(place) == 1 else place}" if place else ""
 
 
+def everywhere(condition: Any) -> bool:
+    """`np.all`, without its microseconds for a single value."""
+    return bool(condition.all() if getattr(condition, "ndim", 0) else condition)
+
+
 def require(condition: Any, name: str, need: str, found: ArrayLike) -> None:
     """Raises for the first item of a batch at which the condition fails."""
-    if not np.asarray(condition).all():
+    if not everywhere(condition):
         index = tuple(np.argwhere(~np.asarray(condition))[0])
         value = np.broadcast_to(found, np.shape(condition))[index]
         raise ValueError(f"{name}{at_batch_index(index)} must be {need}, but is {value}")
+
+
+def bad_entry_error(
+    name: str,
+    table: Array,
+    bad: Mask,
+    labels: Sequence[str] | None = None,
+    need: str = "it must be finite",
+) -> ValueError:
+    """Names the first bad entry of data with the shape (..., rows, columns)."""
+    *item, row, column = index = np.unravel_index(bad.argmax(), bad.shape)
+    label = repr(labels[int(column)]) if labels else column
+    return ValueError(
+        f"{name}{at_batch_index(item)} holds {table[index]} in row {row}, column {label}; {need}"
+    )
+
+
+def require_finite_table(name: str, table: Array, labels: Sequence[str] | None = None) -> Array:
+    if not (is_finite := np.isfinite(table)).all():
+        raise bad_entry_error(name, table, ~is_finite, labels)
+    return table
 
 
 def broadcast_batches(**shapes: Shape) -> Shape:
@@ -69,7 +96,8 @@ def broadcast_batches(**shapes: Shape) -> Shape:
 def probability(value: ArrayLike, name: str) -> Array:
     """Probabilities in [0, 1]. A NaN passes, and spoils only its own result."""
     array = as_real(value, name)
-    require(~((array < 0) | (array > 1)), name, "between 0 and 1", array)
+    if array.ndim or not 0 <= float(array) <= 1:
+        require(~((array < 0) | (array > 1)), name, "between 0 and 1", array)
     return array
 
 

@@ -67,7 +67,7 @@ def matrix(factor: Factor) -> Array:
     """Σ, as a dense matrix."""
     root = lower(factor)
     if is_dense(factor):
-        return root @ root.mT
+        return _core.expand_factor(root)
     product = factor.color(root.mT)  # in O(n²)
     return np.where(np.tri(size(factor), dtype=bool), product, product.mT)
 
@@ -128,8 +128,10 @@ def from_root(z: Array) -> Factor:
 
 def side_by_side(*blocks: Array) -> Array:
     """[A B ...], for matrices whose batches broadcast."""
-    batch = np.broadcast_shapes(*(block.shape[:-2] for block in blocks))
-    return np.concatenate([np.broadcast_to(b, batch + b.shape[-2:]) for b in blocks], axis=-1)
+    if len(batches := {block.shape[:-2] for block in blocks}) > 1:
+        batch = np.broadcast_shapes(*batches)
+        blocks = tuple(np.broadcast_to(block, batch + block.shape[-2:]) for block in blocks)
+    return np.concatenate(blocks, axis=-1)
 
 
 def kronecker(a: Array, b: Array) -> Array:

@@ -7,7 +7,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from conjugant import _core, _factors
-from conjugant._arguments import at_batch_index, finite, positive
+from conjugant._arguments import at_batch_index, everywhere, finite, positive
 from conjugant._core import Factor
 from conjugant._storage import Stored, show
 from conjugant._typing import Array, ArrayLike, Shape
@@ -136,7 +136,7 @@ class Covariance(PositiveDefinite):
 
 def wrap(factor: Factor) -> Covariance:
     """A computed factor, in the form that constructors take."""
-    if not np.isfinite(factor.log_det).all():
+    if not everywhere(np.isfinite(factor.log_det)):
         raise ValueError(
             "a covariance of the result lies beyond the range of float64; rescale the data"
         )

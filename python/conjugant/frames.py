@@ -77,7 +77,11 @@ def matched(value: Any, names: Names, argument: str) -> Any:
     else:
         places = {key: place for place, key in enumerate(table.columns)}
         table = table if chosen == list(places) else table[:, [places[key] for key in chosen]]
-        if chosen and (whole := table.to_numpy()).dtype.kind in "fiub" and _has_only_numbers(table):
+        if (
+            chosen
+            and _has_only_numbers(table)
+            and (whole := np.asarray(table.to_native())).dtype.kind in "fiu"
+        ):
             return whole
         columns = [_numbers(table.get_column(key), str(key), argument) for key in chosen]
     if not columns:

@@ -14,21 +14,39 @@
 
 namespace conjugant {
 
-// A scalar function of some parameters, computed once for each of their own items.
+// A scalar function of some parameters, computed once for each of their own items. That happens at
+// its first use, since draws, moments and quantiles need no normalising constants.
 class Derived {
  public:
   template <class F, class... Stacks>
-  explicit Derived(F f, const Stacks&... parameters) {
-    const Shape batch = broadcast({NamedShape{"a parameter", parameters.batch}...});
-    values_.reset(new double[item_count(batch)]);
-    stack = Stack::of(values_.get(), batch);
-    map_scalars(batch, values_.get(), f, parameters...);
+  explicit Derived(F f, const Stacks&... parameters)
+      : compute_([=] {
+          const Shape batch = broadcast({NamedShape{"a parameter", parameters.batch}...});
+          std::unique_ptr<double[]> values(new double[item_count(batch)]);
+          map_scalars(batch, values.get(), f, parameters...);
+          return new Table{Stack::of(values.get(), batch), std::move(values)};
+        }) {}
+  Derived(Derived&& other) noexcept
+      : compute_(std::move(other.compute_)), table_(other.table_.exchange(nullptr)) {}
+  ~Derived() { delete table_.load(); }
+
+  // Threads that come at once each compute it, and keep the first result. A lock could deadlock
+  // with Python's, which a long computation takes to look for Ctrl-C.
+  const Stack& stack() const {
+    if (const Table* none = nullptr; !table_) {
+      const Table* const own = compute_();
+      if (!table_.compare_exchange_strong(none, own)) delete own;
+    }
+    return table_.load()->stack;
   }
 
-  Stack stack;
-
  private:
-  std::unique_ptr<double[]> values_;
+  struct Table {
+    Stack stack;
+    std::unique_ptr<double[]> values;
+  };
+  std::function<const Table*()> compute_;
+  mutable std::atomic<const Table*> table_ = nullptr;
 };
 
 // Kernels may give NaN or -∞ for a point that is outside the support or holds a NaN. This settles

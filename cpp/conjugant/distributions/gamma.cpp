@@ -25,7 +25,7 @@ void Gamma::logpdf(const Stack& points, const Shape& shape, double* out) const {
     if (any(cancels)) result = select(cancels, top + gamma_drop<T>(k, y, y - k) - log_x, result);
     return select(link == Link::inverse ? x > 0.0 : x >= 0.0, result, -infinity);
   };
-  score_scalars(shape, out, density, points, a, theta, constant.stack, peak.stack);
+  score_scalars(shape, out, density, points, a, theta, constant.stack(), peak.stack());
 }
 
 void Gamma::sample(Key key, const Shape& shape, double* out) const {

@@ -5,6 +5,14 @@
 
 namespace conjugant {
 
+namespace {
+
+constexpr auto beta_peak = []<class T>(const T& a, const T& b, const T& low, const T& high) {
+  return gamma_peak(a) + gamma_peak(b) - gamma_peak<T>(a + b) - log<T>(high - low);
+};
+
+}  // namespace
+
 GeneralizedBeta::GeneralizedBeta(const Stack& a_, const Stack& b_, const Stack& low_,
                                  const Stack& high_)
     : batch(broadcast(
@@ -13,17 +21,13 @@ GeneralizedBeta::GeneralizedBeta(const Stack& a_, const Stack& b_, const Stack& 
       b(b_),
       low(low_),
       high(high_),
-      peak(
-          []<class T>(const T& alpha, const T& beta, const T& from, const T& to) {
-            return gamma_peak(alpha) + gamma_peak(beta) - gamma_peak<T>(alpha + beta) -
-                   log<T>(to - from);
-          },
-          a, b, low, high),
+      peak(beta_peak, a, b, low, high),
       constant(
-          []<class T>(const T& alpha, const T& beta, const T& top) {
-            return top + alpha * log1p<T>(beta / alpha) + beta * log1p<T>(alpha / beta);
+          []<class T>(const T& alpha, const T& beta, const T& from, const T& to) {
+            return beta_peak(alpha, beta, from, to) + alpha * log1p<T>(beta / alpha) +
+                   beta * log1p<T>(alpha / beta);
           },
-          a, b, peak.stack) {}
+          a, b, low, high) {}
 
 void GeneralizedBeta::logpdf(const Stack& points, const Shape& shape, double* out) const {
   const auto density = []<class T>(const T& x, const T& alpha, const T& beta, const T& from,
@@ -41,7 +45,7 @@ void GeneralizedBeta::logpdf(const Stack& points, const Shape& shape, double* ou
                       result);
     return select(x >= from && x <= to, result, -infinity);
   };
-  score_scalars(shape, out, density, points, a, b, low, high, peak.stack, constant.stack);
+  score_scalars(shape, out, density, points, a, b, low, high, peak.stack(), constant.stack());
 }
 
 void GeneralizedBeta::sample(Key key, const Shape& shape, double* out) const {

@@ -103,6 +103,13 @@ class SquaredDistance {
     return general();
   }
 
+  // As SmallDistance::store_run. The offset is the same in every lane wherever that applies.
+  CONJUGANT_INLINE bool store_run(const T& offset, double slope, double* out) const {
+    if constexpr (std::is_same_v<T, Wide>)
+      return is_vector_ && small_.store_run(lane(offset, 0), slope, out);
+    else return false;
+  }
+
   const Input<T> x;
   AffineMap<T> affine;
 

@@ -10,8 +10,9 @@ void MatrixNormal::logpdf(const Stack& points, const Shape& shape, double* out) 
   for_each_group(shape, map.cost(0, 0), [&]<class T>(Group<T>& group) {
     SquaredDistance<T> distance(group, map, points);
     while (group.next()) {
-      const T decay = -0.5 * distance();
-      group.store(settle<T>(constant + distance.affine.log_jacobian() + decay, distance.x), out);
+      const T peak = constant + distance.affine.log_jacobian();
+      if (!distance.store_run(peak, -0.5, out))
+        group.store(settle<T>(peak - 0.5 * distance(), distance.x), out);
     }
   });
 }

@@ -25,7 +25,7 @@ void MatrixT::logpdf(const Stack& points, const Shape& shape, double* out) const
     const Input<T> x(group, points);
     AffineMap<T> affine(group, map);
     const LogDetIdentityPlusGram<T> log_det_of(group.arena, n, p);
-    ScalarParameter<T> dfs(group, df), constants(group, constant.stack);
+    ScalarParameter<T> dfs(group, df), constants(group, constant.stack());
     while (group.next()) {
       T log_det = log_det_of(affine.standardize(x.load()));
       if (!all(log_det < infinity))

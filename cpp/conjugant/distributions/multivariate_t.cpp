@@ -28,7 +28,7 @@ void MultivariateT::logpdf(const Stack& points, const Shape& shape, double* out)
     SquaredDistance<T> distance(group, map, points);
     const Input<T>& x = distance.x;
     AffineMap<T>& affine = distance.affine;
-    ScalarParameter<T> dfs(group, df), constants(group, constant.stack);
+    ScalarParameter<T> dfs(group, df), constants(group, constant.stack());
     while (group.next()) {
       const T& nu = dfs.load();
       T decay = student_decay(nu, dfs.inverse(), p, distance());

@@ -14,7 +14,7 @@ void Normal::logpdf(const Stack& points, const Shape& shape, double* out) const 
     const T z = (x - mu) / sigma;
     return c - 0.5 * z * z;
   };
-  score_scalars(shape, out, density, points, mean, sd, constant.stack);
+  score_scalars(shape, out, density, points, mean, sd, constant.stack());
 }
 
 void Normal::sample(Key key, const Shape& shape, double* out) const {

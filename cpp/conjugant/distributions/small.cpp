@@ -31,12 +31,14 @@ Matrix<Lane> dense_factor(Group<Wide>& group, const Covariance& scale, bool inve
 }
 
 template <int P>
-Wide distances(const double* points, const Lane* loc, const Lane* whitener) {
-  Wide result;
+bool distances(const double* __restrict points, Index count, const Lane* __restrict loc,
+               const Lane* __restrict whitener, double offset, double slope,
+               double* __restrict out) {
+  Lane all_totals = 0.0;
   CONJUGANT_UNROLL_BY(1)
-  for (int k = 0; k < parts; ++k) {
+  for (Index first = 0; first < count; first += register_width) {
     Lane d[P], total = 0.0;
-    registers::read_items<P>(points + k * register_width * P, d);
+    registers::read_items<P>(points + first * P, d);
     CONJUGANT_UNROLL
     for (int i = 0; i < P; ++i) {
       d[i] -= loc[i];
@@ -45,9 +47,10 @@ Wide distances(const double* points, const Lane* loc, const Lane* whitener) {
       for (int j = 1; j <= i; ++j) z += whitener[i * P + j] * d[j];
       total = i == 0 ? z * z : total + z * z;
     }
-    result.part[k] = total.part[0];
+    all_totals += total;
+    registers::store((offset + slope * total).part[0], out + first);
   }
-  return result;
+  return all(all_totals < infinity);
 }
 
 // By X = N D N' with a unit-triangular N, which needs no square roots.

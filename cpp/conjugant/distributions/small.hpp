@@ -13,14 +13,30 @@ class SmallDistance {
   SmallDistance(Group<Wide>& group, const Stack& points, const Stack& loc, const Covariance& scale);
   bool applies() const { return compute_ && group_.count == lane_count<Wide>; }
   CONJUGANT_INLINE Wide operator()() const {
-    return compute_(points_ + group_.first * whitener_.rows, loc_.data, whitener_.data);
+    Wide distance;
+    compute_(points(), lane_count<Wide>, loc_.data, whitener_.data, 0, 1, lanes(distance));
+    return distance;
+  }
+
+  // Writes offset + slope · distance for a run of many groups, from this one on, and skips them.
+  // It returns false if there is no such run here, or if a distance is not finite.
+  bool store_run(double offset, double slope, double* out) const {
+    constexpr Index run = 16 * lane_count<Wide>;
+    if (!compute_ || group_.first % run != 0 || group_.left_in_task() < run ||
+        !compute_(points(), run, loc_.data, whitener_.data, offset, slope, out + group_.first))
+      return false;
+    group_.count = run;
+    return true;
   }
 
  private:
-  const Group<Wide>& group_;
+  const double* points() const { return points_ + group_.first * whitener_.rows; }
+
+  Group<Wide>& group_;
   const double* points_ = nullptr;
   Matrix<Lane> loc_, whitener_;
-  Wide (*compute_)(const double*, const Lane*, const Lane*) = nullptr;
+  bool (*compute_)(const double*, Index, const Lane*, const Lane*, double, double,
+                   double*) = nullptr;
 };
 
 // What the Wishart densities need of a point X.

@@ -22,7 +22,7 @@ void StudentT::logpdf(const Stack& points, const Shape& shape, double* out) cons
     return c +
            select(overflowed && nu < infinity, -(nu + 1.0) * (log_distance - 0.5 * log(nu)), decay);
   };
-  score_scalars(shape, out, density, points, df, loc, scale, constant.stack);
+  score_scalars(shape, out, density, points, df, loc, scale, constant.stack());
 }
 
 void StudentT::sample(Key key, const Shape& shape, double* out) const {

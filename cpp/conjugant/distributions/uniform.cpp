@@ -13,7 +13,7 @@ void Uniform::logpdf(const Stack& points, const Shape& shape, double* out) const
   const auto density = []<class T>(const T& x, const T& from, const T& to, const T& c) {
     return select(x >= from && x <= to, c, -infinity);
   };
-  score_scalars(shape, out, density, points, low, high, constant.stack);
+  score_scalars(shape, out, density, points, low, high, constant.stack());
 }
 
 void Uniform::sample(Key key, const Shape& shape, double* out) const {

@@ -58,7 +58,7 @@ WishartKernel<T>::WishartKernel(Group<T>& group, const Wishart& family)
     : inverse_(family.inverse),
       p_(family.scale.size()),
       df_(group, family.df),
-      constant_(group, family.constant.stack),
+      constant_(group, family.constant.stack()),
       scale_(group, family.scale),
       scratch_(group.arena, inverse_ ? group.matrix(p_, p_) : Matrix<T>()) {}
 

@@ -87,6 +87,19 @@ void apply_factor(const Covariance& covariance, const Stack& x, bool whiten, con
   });
 }
 
+void expand_factor(const Stack& lower, double* out) {
+  const Index n = lower.rows;
+  for_each_group(lower.batch, {2 * n * n, double(n * n * n) / 6}, [&]<class T>(Group<T>& group) {
+    const Input<T> input(group, lower);
+    const Matrix<T> product = group.matrix(n, n);
+    while (group.next()) {
+      gram(input.load(), product, Fill::lower);
+      mirror_lower(product);
+      group.store(product, out);
+    }
+  });
+}
+
 #define INSTANTIATE(T) template class CovarianceFactor<T>;
 CONJUGANT_FOR_EACH_NUMBER(INSTANTIATE)
 

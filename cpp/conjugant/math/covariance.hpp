@@ -54,4 +54,7 @@ class CovarianceFactor {
 void apply_factor(const Covariance& covariance, const Stack& x, bool whiten, const Shape& batch,
                   double* out);
 
+// out = L L', for each item of a stack of lower-triangular matrices.
+void expand_factor(const Stack& lower, double* out);
+
 }  // namespace conjugant

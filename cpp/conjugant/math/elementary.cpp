@@ -37,12 +37,22 @@ T exp(const T& x) {
   const T bounded = min(T(710.0), max(T(-746.0), x));
   const T k = (bounded * std::numbers::log2e + magic) - magic;
   const T r = (bounded - k * log_two_high) - k * log_two_low;
-  // Two factors, so that each is a normal number even when the result is not.
   const auto power_of_two = [](const T& n) {
     return reinterpret<T>(bits_of<T>(n + (magic + 1023)) << 52);
   };
+  const T fraction = 1.0 + (r + r * r * polynomial(r, taylor));
+  if (all(abs(k) < 1000.0)) return fraction * power_of_two(k);
+  // Two factors, so that each is a normal number even when the result is not.
   const T half = (0.5 * k + magic) - magic;
-  return (1.0 + (r + r * r * polynomial(r, taylor))) * power_of_two(half) * power_of_two(k - half);
+  return fraction * power_of_two(half) * power_of_two(k - half);
+}
+
+template <class T>
+T expm1(const T& x) {
+  static constexpr auto taylor = inverse_factorials<14>(2, 1, 1.0);
+  const auto near_zero = abs(x) < 0.5;
+  const T series = x + x * x * polynomial(x, taylor);
+  return all(near_zero) ? series : select(near_zero, series, exp(x) - 1.0);
 }
 
 template <class T>
@@ -73,6 +83,7 @@ T sum_of_logs(const T* x, Index count, Index stride) {
   template T log1p(const T&);   \
   template T log1pmx(const T&); \
   template T exp(const T&);     \
+  template T expm1(const T&);   \
   template T sum_of_logs(const T*, Index, Index);
 CONJUGANT_FOR_EACH_NUMBER(INSTANTIATE)
 

@@ -19,6 +19,8 @@ template <class T>
 T log1p(const T& x);  // 2 ulp
 template <class T>
 T exp(const T& x);  // 1.5 ulp
+template <class T>
+T expm1(const T& x);  // 4 ulp
 // log(1 + x) - x for finite x, 12 ulp: it keeps its digits where the two terms cancel.
 template <class T>
 T log1pmx(const T& x);

@@ -38,6 +38,20 @@ T gamma_peak(const T& a) {
   return 0.5 * (log(a) - log_two_pi) - stirling_error(a);
 }
 
+Wide gamma_height(const Wide& a) {
+  // Γ(a) = Γ(b) / (a (a + 1) ... (b - 1)), where b is the first such number that suits the series.
+  Wide b = a, product = 1.0, steps = 0.0;
+  for (auto small = b < series_start; any(small); small = b < series_start) {
+    product *= select(small, b, 1.0), steps += select(small, 1.0, 0.0);
+    b = a + steps;
+  }
+  Wide height = sqrt<Wide>(b * (0.5 / std::numbers::pi)) * exp<Wide>(-stirling_error(b));
+  if (!any(steps > 0.0)) return height;
+  Wide power = 1.0;  // b^steps
+  for (int i = 0; i < series_start; ++i) power *= select(steps > double(i), b, 1.0);
+  return height * (product / power) * exp(steps) * exp<Wide>(a * log<Wide>(a / b));
+}
+
 template <class T>
 T log_gamma(const T& a) {
   return ((a - 0.5) * log(a) - a + 0.5 * log_two_pi) + stirling_error(a);
@@ -75,11 +89,19 @@ T gamma_drop(const T& a, const T& y, const T& excess) {
 
 template <class T>
 T log_multigamma_ratio(const T& smallest, const T& h, Index p) {
+  const auto term = [](const auto& a, const auto& step) {
+    return log_gamma_ratio(a, step) + step * log(a);
+  };
   T total = 0.0;
-  for (Index i = 0; i < p; ++i) {
-    const T a = smallest + 0.5 * double(i);
-    total += log_gamma_ratio(a, h) + h * log(a);
+  Index i = 0;
+  if constexpr (is_scalar<T>) {  // the terms of one item fill the lanes
+    Lane steps = 0.0;
+    for (int k = 0; k < register_width; ++k) lanes(steps)[k] = k;
+    for (; p - i > 1; i += register_width, steps += double(register_width)) {
+      total += sum_lanes(select(steps < double(p), term(smallest + 0.5 * steps, Lane(h)), 0.0));
+    }
   }
+  for (; i < p; ++i) total += term(T(smallest + 0.5 * double(i)), h);
   return total;
 }
 

@@ -10,6 +10,9 @@ namespace conjugant {
 template <class T>
 T gamma_peak(const T& a);
 
+// exp(gamma_peak(a)), with a relative error below 2e-15.
+Wide gamma_height(const Wide& a);
+
 // log Γ(a).
 template <class T>
 T log_gamma(const T& a);

@@ -13,7 +13,8 @@ void absorb_by_reflections(const Matrix<T>& lower, const Matrix<T>& z);
 
 // By Givens rotations, which stay accurate when L and z differ wildly in size. Both are
 // column-major, and z is lost. added[j] gets the growth of Lⱼⱼ², without cancellation. With
-// Fill::lower, a z wider than L has its extra columns first.
+// Fill::lower, a z wider than L has its extra columns first. With Fill::upper, z is square and L
+// starts at 0.
 template <class T>
 void absorb_by_rotations(const Matrix<T>& lower, const Matrix<T>& z, Fill fill = Fill::full,
                          T* added = nullptr);

@@ -8,8 +8,9 @@
 
 namespace conjugant {
 
-// `lower` promises zeros above the diagonal, which saves two thirds of the work.
-enum class Fill { full, lower };
+// `lower` promises zeros above the diagonal, which saves two thirds of the work. Only rotations
+// gain from `upper`.
+enum class Fill { full, lower, upper };
 
 // A lower-triangular matrix, row-major, whose entries are numbers or doubles shared by all lanes.
 template <class Entry>
@@ -50,8 +51,8 @@ template <>
 void cholesky(const Matrix<double>&, double*, double*, double);
 
 // Σ a[i] b[i].
-template <class T>
-CONJUGANT_INLINE T dot(const T* a, const T* b, Index count) {
+template <class T, class Entry>
+CONJUGANT_INLINE T dot(const T* a, const Entry* b, Index count) {
   constexpr int chains = lane_count<Wide> / lane_count<T>;  // independent sums hide the latency
   T sums[chains];
   for (T& sum : sums) sum = 0.0;

@@ -1,7 +1,6 @@
 // Each operation keeps a tile of the result in registers while it runs along the inner index.
 // Tiles at the edges have their own compile-time size, so a tiny matrix is one unrolled tile.
-#include <algorithm>
-
+#include "conjugant/math/tile.hpp"
 #include "conjugant/math/triangular.hpp"
 
 namespace conjugant {
@@ -18,48 +17,6 @@ template <class T>
 constexpr int tile_cols = is_wide<T> ? 1 : tile_rows<T>;
 template <class T>
 constexpr int square_tile = is_wide<T> ? tile_rows<T> / 2 : tile_rows<T>;
-
-// Cuts [first, end) into tiles of Max and a shorter last one, and calls f(start, Fixed<size>()).
-template <int Max, class F>
-CONJUGANT_INLINE void for_tiles(Index first, Index end, F f) {
-  for (; first < end; first += Max)
-    with_fixed<Max>(std::min<Index>(Max, end - first),
-                    [&](auto size) CONJUGANT_LAMBDA { f(first, size); });
-}
-
-template <class T, int Rows, int Cols>
-struct Tile {
-  T at[Rows][Cols];
-
-  template <class F>
-  CONJUGANT_INLINE void each(F f) {
-    CONJUGANT_UNROLL
-    for (int r = 0; r < Rows; ++r) {
-      CONJUGANT_UNROLL
-      for (int c = 0; c < Cols; ++c) f(at[r][c], r, c);
-    }
-  }
-
-  // at ± = Σₖ left(r, k) right(k, c), for first <= k < end.
-  template <int Sign, class Left, class Right>
-  CONJUGANT_INLINE void accumulate(Index first, Index end, Left left, Right right) {
-    CONJUGANT_UNROLL_BY(1)
-    for (Index k = first; k < end; ++k) {
-      T row[Cols];
-      CONJUGANT_UNROLL
-      for (int c = 0; c < Cols; ++c) row[c] = right(k, c);
-      CONJUGANT_UNROLL
-      for (int r = 0; r < Rows; ++r) {
-        const T factor = left(r, k);
-        CONJUGANT_UNROLL
-        for (int c = 0; c < Cols; ++c) {
-          if constexpr (Sign > 0) at[r][c] += factor * row[c];
-          else at[r][c] -= factor * row[c];
-        }
-      }
-    }
-  }
-};
 
 #define ENTRY(expression)                                 \
   [&]([[maybe_unused]] Index r, [[maybe_unused]] Index c) \

@@ -98,15 +98,15 @@ void merge(const Stack& first, const Stack& discount, const Stack& second, const
                         });
 }
 
-void absorb(const std::optional<Stack>& earlier, const Rows& rows, const Shape& batch,
+bool absorb(const std::optional<Stack>& earlier, const Rows& rows, const Shape& batch,
             double* out) {
   const Index m = rows.width(), size = (m + Moments<double>::extra_rows) * m;
-  if (!earlier || rows.length() > 4) {
-    summarise(rows, batch, out);
+  if (!earlier) return summarise(rows, batch, out);
+  if (rows.length() > 4) {
     const double one = 1;
-    if (earlier)
-      merge(Stack::of(out, batch, earlier->rows, m), Stack::of(&one, {}), *earlier, batch, out);
-    return;
+    summarise(rows, batch, out);
+    merge(Stack::of(out, batch, earlier->rows, m), Stack::of(&one, {}), *earlier, batch, out);
+    return all_finite(out, item_count(batch) * size);
   }
   for_each_narrow_group(batch, {size, 10.0 * double(size)}, [&]<class T>(Group<T>& group) {
     const Input<T> input(group, *earlier);
@@ -119,6 +119,7 @@ void absorb(const std::optional<Stack>& earlier, const Rows& rows, const Shape& 
       group.store(moments.packed, out);
     }
   });
+  return all_finite(out, item_count(batch) * size);
 }
 
 template struct Moments<Lane>;

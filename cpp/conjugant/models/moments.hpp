@@ -31,12 +31,12 @@ struct Moments {
   void add_row(const RowLoader<T>& loader, Index row) const;  // a row of the loaded block
 };
 
-// out = moments of the rows, after `earlier` if there is one. A NaN or an infinity in
-// the rows leaves one in the result.
-void absorb(const std::optional<Stack>& earlier, const Rows& rows, const Shape& batch, double* out);
+// out = moments of the rows, after `earlier` if there is one. Returns whether they are finite,
+// which they are not if the rows hold a NaN or an infinity.
+bool absorb(const std::optional<Stack>& earlier, const Rows& rows, const Shape& batch, double* out);
 
 // The same without `earlier`, and in one pass over blocks of rows.
-void summarise(const Rows& rows, const Shape& batch, double* out);
+bool summarise(const Rows& rows, const Shape& batch, double* out);
 
 // The moments after each row. Before each row, all earlier ones are discounted by `forget`.
 void scan(const Stack& earlier, const Rows& rows, double forget, const Shape& batch, double* out);

@@ -1,7 +1,5 @@
 #include "conjugant/models/posterior.hpp"
 
-#include <utility>
-
 #include "conjugant/math/gamma.hpp"
 
 namespace conjugant {
@@ -28,7 +26,7 @@ class Posterior {
 
   // Combines the prior with the group's data.
   void load() {
-    has_inverse_ = false;
+    inverted_ = 0;
     const Moments<T> data{moments_.load()};
     const Matrix<T> l = upper_.load().transposed();
     for (Index j = 0; j < c_; ++j) before_[j] = l(j, j);
@@ -53,7 +51,7 @@ class Posterior {
     if (prior_.noise != Noise::known) result = select(df_ > double(p_ - 1), result, double(c_));
     const Index tested = prior_.noise == Noise::vague ? c_ : prior_.flat_rows;
     if (tested == 0) return result;
-    invert();
+    invert(tested);
     for (Index j = 0; j < tested; ++j) {
       norms_[j] = prior_.intercept ? abs<T>(upper()[0] * shift()[j]) : 0.0;
       for (Index i = 0; i <= j; ++i) norms_[j] += abs(upper()(i, j));
@@ -88,7 +86,7 @@ class Posterior {
 
   // Adds one row, and returns its log predictive density.
   T add_row(const RowLoader<T>& loader, Index row) {
-    has_inverse_ = false;
+    inverted_ = 0;
     if (prior_.intercept) follow(loader, row);
     else std::fill_n(shift(), c_ + 1, T(0.0));
     const Matrix<T> z = loader.centred(shift(), row, 1);
@@ -96,10 +94,10 @@ class Posterior {
     absorb_by_rotations(upper().transposed(),
                         z.block(0, prior_.intercept ? 0 : 1, 1, c_).transposed(), Fill::full,
                         added_.data);
-    const T a = 0.5 * (df_ + double(1 - p_)), half_p = 0.5 * double(p_);
-    const T density = log_gamma_ratio(a, half_p) +
-                      half_p * (log(a) - log_pi - loader.log_dets[row] - log_growth(0, k_)) -
-                      0.5 * df_ * log_growth(k_, c_) - log_pivots(k_, c_);
+    const T density = log_multigamma_ratio<T>(0.5 * (df_ + double(1 - p_)), 0.5 * double(p_), 1) -
+                      0.5 * (double(p_) * (log_pi + loader.log_dets[row] + log_growth(0, k_)) +
+                             df_ * log_growth(k_, c_)) -
+                      log_pivots(k_, c_);
     df_ += 1.0;
     return density;
   }
@@ -109,13 +107,13 @@ class Posterior {
       loc_ = group.matrix(k_, p_), row_root_ = group.matrix(k_, k_),
       scale_root_ = group.matrix(p_, p_);
     const Matrix<T> l = upper().transposed(), root = inverse_.block(0, 0, k_, k_).transposed();
-    invert();
+    invert(k_);
     for (Index i = k_ - 1; i >= 0; --i) {
-      for (Index j = 0; j < p_; ++j) {
-        T value = l(k_ + j, i);
-        for (Index s = i + 1; s < k_; ++s) value -= l(s, i) * loc_(s, j);
-        loc_(i, j) = value * factor_.inverse_diagonal[i];
-      }
+      T* __restrict const row = &loc_(i, 0);
+      for (Index j = 0; j < p_; ++j) row[j] = l(k_ + j, i);
+      for (Index s = i + 1; s < k_; ++s)
+        for (Index j = 0; j < p_; ++j) row[j] -= l(s, i) * loc_(s, j);
+      for (Index j = 0; j < p_; ++j) row[j] *= factor_.inverse_diagonal[i];
     }
     if (prior_.intercept) {  // back from the shifted rows: α = α̃ + shift_y - shift_x' β
       for (Index i = 1; i < k_; ++i) {
@@ -126,7 +124,7 @@ class Posterior {
     }
     const Matrix<T> triangular = factor_.lower.block(0, 0, k_, k_).transposed();
     fill(triangular, 0.0);
-    absorb_by_rotations(triangular, root);
+    absorb_by_rotations(triangular, root, Fill::upper);
     copy(triangular, row_root_);
     copy(l.block(k_, k_, p_, p_), scale_root_);
     group.store(loc_, out.loc);
@@ -150,11 +148,13 @@ class Posterior {
     count += 1.0;
   }
 
-  void invert() {
-    if (std::exchange(has_inverse_, true)) return;
-    copy(upper().transposed(), factor_.lower);
-    factor_.invert_diagonal();
-    factor_.write_inverse(inverse_);
+  // The leading block of L⁻¹.
+  void invert(Index size) {
+    if (inverted_ >= size) return;
+    const CholeskyFactor<T> leading = factor_.of_size(inverted_ = size);
+    copy(upper().block(0, 0, size, size).transposed(), leading.lower);
+    leading.invert_diagonal();
+    leading.write_inverse(inverse_.block(0, 0, size, size));
   }
 
   T log_pivots(Index first, Index end) const {
@@ -184,7 +184,7 @@ class Posterior {
   const Matrix<T> inverse_;
   Matrix<T> loc_, row_root_, scale_root_;
   T df_ = 0.0, gammas_ = 0.0, cached_h_ = not_a_number, cached_df_ = not_a_number;
-  bool has_inverse_ = false;
+  Index inverted_ = 0;
 };
 
 }  // namespace
@@ -196,7 +196,7 @@ void find_posterior(const Stack& moments, const PriorRows& prior, const Shape& b
     Posterior<T> posterior(group, moments, prior);
     while (group.next()) {
       posterior.load();
-      const T fault = posterior.fault();
+      const T fault = out.fault || out.log_evidence ? posterior.fault() : T(0.0);
       if (out.fault) group.store(fault, out.fault);
       if (out.log_evidence)
         group.store(T(select(fault < 0.0, posterior.log_evidence(), not_a_number)),

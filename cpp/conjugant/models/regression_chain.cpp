@@ -57,6 +57,7 @@ class Chain {
     if (const auto& rho = problem_.rho)
       logit_ = log<T>((start_rho_.load() - rho->low) / (rho->high - start_rho_.load()));
     set_weights(logit_);
+    weigh_design();
     step_ = {0.5};
     if (!problem_.missing) return;
     fill(moves_, 0.0);
@@ -70,11 +71,7 @@ class Chain {
   }
 
   void update_coef() {
-    for_each_entry(design_, [&](Index i, Index j) CONJUGANT_LAMBDA {
-      T sum = weights_[0] * gram_of(0)(i, j);
-      for (Index s = 1; s < pieces_; ++s) sum += weights_[s] * gram_of(s)(i, j);
-      design_(i, j) = sum;
-    });
+    if (problem_.rho || problem_.missing) weigh_design();
     copy(prior_pull_.values, theta_);
     multiply(design_.block(0, k_, k_, p_), cov_.precision, theta_, true);
     if (stream_) stream_->fill_normal(noise_.data, k_ * p_);
@@ -157,15 +154,24 @@ class Chain {
     cov_.write_covariance(square_);
     const T rho = rho_at(logit_);
     const Index sets = item_count(group_.batch) / schedule_.chains;
-    for (Index i = 0; i < group_.count; ++i) {
-      const Index item = group_.first + i,
-                  place = (item / sets * schedule_.draws + draw) * sets + item % sets;
-      for (Index e = 0; e < k_ * p_; ++e) out_.coef[place * k_ * p_ + e] = lanes(work_[e])[i];
-      for (Index e = 0; e < p_ * p_; ++e) out_.cov[place * p_ * p_ + e] = lanes(square_[e])[i];
-      out_.rho[place] = lane(rho, i);
-      if (!problem_.missing) continue;
+    const auto place_of = [&](Index i) {
+      const Index item = group_.first + i;
+      return sets == 1 ? item * schedule_.draws + draw
+                       : (item / sets * schedule_.draws + draw) * sets + item % sets;
+    };
+    const Index first = place_of(0), step = sets == 1 ? schedule_.draws : 1;
+    const bool is_even = place_of(group_.count - 1) == first + step * (group_.count - 1);
+    const auto write = [&](const T* values, Index size, double* out) {
+      if (is_even) return store_items(values, size, group_.count, out + first * size, step * size);
+      for (Index i = 0; i < group_.count; ++i)
+        for (Index e = 0; e < size; ++e) out[place_of(i) * size + e] = lane(values[e], i);
+    };
+    write(work_.data, k_ * p_, out_.coef);
+    write(square_.data, p_ * p_, out_.cov);
+    if (problem_.rho) write(&rho, 1, out_.rho);
+    for (Index i = 0; problem_.missing && i < group_.count; ++i) {
       const auto& mask = problem_.missing->is_missing;
-      double* to = out_.missing + place * std::count(mask.data, mask.data + mask.size(), 1.0);
+      double* to = out_.missing + place_of(i) * std::count(mask.data, mask.data + mask.size(), 1.0);
       for (Index e = 0; e < mask.size(); ++e)
         if (mask[e] != 0) *to++ = lanes(moves_[e])[i];
     }
@@ -174,6 +180,14 @@ class Chain {
  private:
   Matrix<T> gram_of(Index piece) const { return grams_.values.block(piece * c_, 0, c_, c_); }
   Matrix<T> scatter_of(Index piece) const { return scatters_.block(piece * p_, 0, p_, p_); }
+
+  void weigh_design() const {
+    for_each_entry(design_, [&](Index i, Index j) CONJUGANT_LAMBDA {
+      T sum = weights_[0] * gram_of(0)(i, j);
+      for (Index s = 1; s < pieces_; ++s) sum += weights_[s] * gram_of(s)(i, j);
+      design_(i, j) = sum;
+    });
+  }
 
   // E'AⱼE = G_yy + the symmetric part of Θ' (G_xx Θ - 2 G_xy).
   void find_scatters() const {

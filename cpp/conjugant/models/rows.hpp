@@ -14,16 +14,31 @@ struct Rows {
   Stack x, y;                            // n × q and n × p
   std::optional<Stack> weights, counts;  // n × 1
   double constant = 1;                   // the first column; with 0, nothing is shifted
+  // With ±1, the rows are (the next ± this)/2, as a Markov series needs. They must then be plain.
+  double pairing = 0;
 
-  Index length() const { return y.rows; }
+  Index overlap() const { return pairing != 0; }
+  Index length() const { return std::max<Index>(y.rows - overlap(), 0); }
   Index width() const { return 1 + x.cols + y.cols; }
   bool are_plain() const { return !weights && !counts; }
   template <class F>
   Rows map(F f) const {
-    return {f(x), f(y), weights ? std::optional(f(*weights)) : weights,
-            counts ? std::optional(f(*counts)) : counts, constant};
+    return {f(x),
+            f(y),
+            weights ? std::optional(f(*weights)) : weights,
+            counts ? std::optional(f(*counts)) : counts,
+            constant,
+            pairing};
   }
 };
+
+template <class T>
+CONJUGANT_INLINE T paired(const T& row, const T& next, double pairing) {
+  return 0.5 * next + (0.5 * pairing) * row;
+}
+
+// Plain rows are shifted by the mean of the first so many.
+inline constexpr Index rows_for_shift = 8;
 
 // Holds a block of rows of a group's items at a time.
 template <class T>
@@ -36,8 +51,8 @@ class RowLoader {
         log_dets(group.zeros(block)),
         group_(group),
         rows_(rows),
-        x_(group.matrix(block, rows.x.cols)),
-        y_(group.matrix(block, rows.y.cols)),
+        x_(group.matrix(block + 1, rows.x.cols)),
+        y_(group.matrix(block + 1, rows.y.cols)),
         values_(group.matrix(block, rows.width())) {
     fill(masses, 1.0), fill(counts, 1.0);
   }
@@ -100,7 +115,10 @@ class RowLoader {
  private:
   void load(Index first, Index length) const {
     const auto read = [&](const Stack& stack, const Matrix<T>& to) {
-      Reader(stack, group_.batch).load_rows(group_.first, group_.count, first, length, to.data);
+      Reader(stack, group_.batch)
+          .load_rows(group_.first, group_.count, first, length + rows_.overlap(), to.data);
+      for (Index e = 0; rows_.overlap() && e < length * to.cols; ++e)
+        to[e] = paired(to[e], to[e + to.cols], rows_.pairing);
     };
     if (x_.cols > 0) read(rows_.x, x_);
     read(rows_.y, y_);

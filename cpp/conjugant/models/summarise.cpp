@@ -1,6 +1,7 @@
 // The moments of many rows. Cross-products are three times as fast as Householder's reflections and
 // square the condition number, so each data set gets the fastest way that its own condition allows.
 #include "conjugant/models/moments.hpp"
+#include "conjugant/models/row_products.hpp"
 
 namespace conjugant {
 namespace {
@@ -13,7 +14,8 @@ template <class T>
 class Summariser {
  public:
   Summariser(Group<T>& group, const Rows& rows)
-      : rows_(rows),
+      : group_(group),
+        rows_(rows),
         m_(rows.width()),
         loader_(group, rows,
                 is_scalar<T>         ? 256
@@ -24,7 +26,9 @@ class Summariser {
         second_(group.arena, group.matrix(m_, m_)),
         scratch_(group.zeros(m_, m_)),
         columns_(group.matrix(m_, loader_.block)),
-        squares_(group.matrix(m_)) {}
+        squares_(group.matrix(m_)) {
+    if (RowProducts::suits(rows)) by_rows_.emplace(group.arena, rows, group.batch);
+  }
 
   const Matrix<T>& operator()() {
     fill(result_.packed, 0.0);
@@ -44,7 +48,7 @@ class Summariser {
     T mass = 0.0, *const shift = result_.shift(), *const sums = squares_.data;
     for (Index j = 1; j < m_; ++j) shift[j] = loader_.entry(0, j), sums[j] = 0.0;
     const Matrix<T> z =
-        loader_.centred(shift, 0, rows_.are_plain() ? std::min<Index>(length, 8) : length);
+        loader_.centred(shift, 0, rows_.are_plain() ? std::min(length, rows_for_shift) : length);
     for (Index i = 0; i < z.rows; ++i) {
       mass += square(z(i, 0));
       for (Index j = 1; j < m_; ++j) sums[j] += z(i, 0) * z(i, j);
@@ -53,34 +57,68 @@ class Summariser {
     for (Index j = 1; j < m_; ++j) shift[j] += sums[j] * inverse;
   }
 
-  // Returns the largest variance inflation, which is infinite if the factorisation fails.
-  T by_cross_products() {
-    const Matrix<T>& total = gram_.lower;
+  void find_products_in_lanes() {
     loader_.for_each_block([&](Index first, Index length) {
       if (first == 0 && rows_.constant != 0) choose_shift(length);
       if (rows_.are_plain()) result_.count() += double(length);
       for (Index i = 0; i < length && !rows_.are_plain(); ++i)
         result_.count() += loader_.counts[i], result_.log_det() += loader_.log_dets[i];
-      loader_.look_ahead(first + length, ahead_);
-      gram(loader_.centred(result_.shift(), 0, length).transposed(), first == 0 ? total : scratch_,
-           Fill::full, &ahead_);
-      for (Index i = 0; first > 0 && i < m_; ++i)
-        for (Index j = 0; j <= i; ++j) total(i, j) += scratch_(i, j);
+      add_products(loader_.centred(result_.shift(), 0, length).transposed(), first, gram_.lower);
     });
+  }
+
+  // Of the block that starts at row `first`.
+  void add_products(const Matrix<T>& z, Index first, const Matrix<T>& total) {
+    loader_.look_ahead(first + z.cols, ahead_);
+    gram(z, first == 0 ? total : scratch_, Fill::full, &ahead_);
+    if (first > 0) add_lower(scratch_, total);
+  }
+
+  void find_products_by_rows() {
+    result_.count() = double(rows_.length());
+    const Matrix<double> products = by_rows_->products();
+    const Matrix<T> total = gram_.lower;
+    for (Index item = 0; item < lane_count<T>; ++item) {
+      if (item < group_.count) by_rows_->find(group_.first + item);
+      for (Index i = 0, m = m_; i < m; ++i) {
+        if (i > 0) lanes(result_.shift()[i])[item] = by_rows_->shift()[i];
+        double* const to = lanes(total(i, 0)) + item;
+        const double* const from = &products(i, 0);
+        CONJUGANT_UNROLL_BY(1)
+        for (Index j = 0; j <= i; ++j) to[j * lane_count<T>] = from[j];
+      }
+    }
+  }
+
+  // Returns a bound on the variance inflation, which is infinite if the factorisation fails.
+  T by_cross_products() {
+    by_rows_ ? find_products_by_rows() : find_products_in_lanes();
+    const Matrix<T>& total = gram_.lower;
     if (rows_.constant == 0) total[0] = 1.0;  // a stand-in, so that the factorisation goes on
     for (Index j = 0; j < m_; ++j) squares_[j] = total(j, j);
     gram_.factor();
-    gram_.write_inverse(scratch_);
-    T largest = select(total(m_ - 1, m_ - 1) > 0.0, 0.0, infinity);
+    T bound = 1.0;  // 1 / |the correlation matrix|
+    auto is_ordinary = total(m_ - 1, m_ - 1) > 0.0;
     for (Index j = 0; j < m_; ++j) {
-      T inflation = 0.0;
-      for (Index i = j; i < m_; ++i)
-        inflation += square(scratch_(i, j)), result_.lower()(i, j) = total(i, j);
-      inflation *= squares_[j];
-      largest =
-          select(inflation < infinity && squares_[j] > 1e-280, max(largest, inflation), infinity);
+      for (Index i = j; i < m_; ++i) result_.lower()(i, j) = total(i, j);
+      bound *= squares_[j] * square(gram_.inverse_diagonal[j]);
+      is_ordinary = is_ordinary && squares_[j] > 1e-280;
     }
     if (rows_.constant == 0) result_.packed[0] = 0.0;
+    if (const auto suffices = bound < inflation_for_one_pass; !all(suffices))
+      bound = select(suffices, bound, largest_inflation());
+    return select(is_ordinary, bound, infinity);
+  }
+
+  T largest_inflation() const {
+    gram_.write_inverse(scratch_);
+    T largest = 0.0;
+    for (Index j = 0; j < m_; ++j) {
+      T inflation = 0.0;
+      for (Index i = j; i < m_; ++i) inflation += square(scratch_(i, j));
+      inflation *= squares_[j];
+      largest = select(inflation < infinity, max(largest, inflation), infinity);
+    }
     return largest;
   }
 
@@ -92,10 +130,7 @@ class Summariser {
     loader_.for_each_block([&](Index first, Index length) {
       const Matrix<T> z = loader_.centred(result_.shift(), 0, length).transposed();
       solve_lower(gram_.triangle(), z);
-      loader_.look_ahead(first + length, ahead_);
-      gram(z, scratch_, Fill::full, &ahead_);
-      for (Index i = 0; i < m_; ++i)
-        for (Index j = 0; j <= i; ++j) total(i, j) += scratch_(i, j);
+      add_products(z, first, total);
     });
     if (rows_.constant == 0) total[0] = 1.0;
     second_.factor();
@@ -127,8 +162,10 @@ class Summariser {
     });
   }
 
+  const Group<T>& group_;
   const Rows& rows_;
   const Index m_;
+  std::optional<RowProducts> by_rows_;
   Lookahead ahead_;
   RowLoader<T> loader_;
   const Moments<T> result_;
@@ -136,22 +173,28 @@ class Summariser {
   const Matrix<T> scratch_, columns_, squares_;
 };
 
-void summarise_each(const Rows& rows, const Shape& batch, double* out) {
-  const Index m = rows.width();
+bool summarise_each(const Rows& rows, const Shape& batch, double* out) {
+  const Index m = rows.width(), size = (m + Moments<double>::extra_rows) * m;
+  std::atomic<bool> is_finite = true;
   for_each_narrow_group(batch, {3 * m * (m + 64), double((rows.length() + m) * m * (m + 16)) / 2},
                         [&]<class T>(Group<T>& group) {
                           Summariser<T> summariser(group, rows);
-                          while (group.next()) group.store(summariser(), out);
+                          while (group.next()) {
+                            group.store(summariser(), out);
+                            if (!all_finite(out + group.first * size, group.count * size))
+                              is_finite = false;
+                          }
                         });
+  return is_finite;
 }
 
 // The rows as `count` segments of `length`, along a new first axis before `ndim` batch axes.
-Stack segmented(Stack stack, Index count, Index length, std::size_t ndim) {
+Stack segmented(Stack stack, Index count, Index length, Index overlap, std::size_t ndim) {
   const std::size_t missing = ndim + 1 - stack.batch.size();
   stack.batch.insert(stack.batch.begin(), missing, 1);
   stack.batch_strides.insert(stack.batch_strides.begin(), missing, length * stack.row_stride);
   stack.batch[0] = count;
-  stack.rows = length;
+  stack.rows = length + overlap;
   return stack;
 }
 
@@ -159,7 +202,7 @@ Stack segmented(Stack stack, Index count, Index length, std::size_t ndim) {
 
 // A few tall data sets become a batch of segments, which fills the lanes and the threads. Their
 // number depends on the sizes alone.
-void summarise(const Rows& rows, const Shape& batch, double* out) {
+bool summarise(const Rows& rows, const Shape& batch, double* out) {
   const Index n = rows.length(), m = rows.width(), items = item_count(batch),
               height = m + Moments<double>::extra_rows;
   if (items >= 16 || items == 0 || n < 128 * std::max<Index>(m, 8))
@@ -170,12 +213,14 @@ void summarise(const Rows& rows, const Shape& batch, double* out) {
   std::vector<double> parts((segments + 1) * size);
   Shape shape = batch;
   shape.insert(shape.begin(), segments);
-  summarise_each(
-      rows.map([&](const Stack& s) { return segmented(s, segments, length, batch.size()); }), shape,
-      parts.data());
-  summarise_each(
-      rows.map([&](const Stack& s) { return s.row_range(segments * length, n % segments); }), batch,
-      &parts[segments * size]);
+  summarise_each(rows.map([&](const Stack& s) {
+    return segmented(s, segments, length, rows.overlap(), batch.size());
+  }),
+                 shape, parts.data());
+  summarise_each(rows.map([&](const Stack& s) {
+    return s.row_range(segments * length, n % segments + rows.overlap());
+  }),
+                 batch, &parts[segments * size]);
   const double one = 1;
   for (Index left = segments + 1; left > 1; left -= left / 2) {
     const Shape pairs{left / 2 * items};
@@ -183,6 +228,7 @@ void summarise(const Rows& rows, const Shape& batch, double* out) {
           Stack::of(&parts[(left - left / 2) * size], pairs, height, m), pairs, parts.data());
   }
   std::copy_n(parts.data(), size, out);
+  return all_finite(out, size);
 }
 
 }  // namespace conjugant

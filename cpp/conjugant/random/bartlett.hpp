@@ -20,7 +20,8 @@ void draw_bartlett(Stream<T>& stream, const T& smallest_df, Bartlett order, cons
     for (Index j = i - 1; j >= 0; --j) b(i, j) = b[i * (i - 1) / 2 + j];
   }
   for (Index i = 0; i < p; ++i)
-    b(i, i) = stream.chi(smallest_df + double(order == Bartlett::b_bt ? p - 1 - i : i));
+    b(i, i) = smallest_df + double(order == Bartlett::b_bt ? p - 1 - i : i);
+  stream.replace_by_chi(b.data, p, p + 1);
 }
 
 }  // namespace conjugant

@@ -19,7 +19,7 @@ CONJUGANT_INLINE RandomBlock<Bits> philox(Key key, const Bits& low, const Bits& 
   Bits x0 = low, x1 = low >> 32, x2 = high, x3 = high >> 32;
   std::conditional_t<is_scalar<Bits>, Bits, BitsRegister> k0{}, k1{};
   k0 += key, k1 += key >> 32;
-  CONJUGANT_UNROLL_BY(2)
+  CONJUGANT_UNROLL
   for (int round = 0; round < 10; ++round) {
     const Bits first = multiply_low(x0, 0xD2511F53), second = multiply_low(x2, 0xCD9E8D57);
     x0 = (second >> 32) ^ (x1 ^ k0);

@@ -41,37 +41,76 @@ CONJUGANT_INLINE Pair<T> normal_pair(const BitsOf<T>& radius_bits, const BitsOf<
   return {radius * select(swap, sine, cosine), radius * select(swap, cosine, sine)};
 }
 
-// One attempt of Marsaglia and Tsang's (2000) method for Gamma(d + ⅓): the draw, or NaN.
+// One attempt of Marsaglia and Tsang's (2000) method for Gamma(d + ⅓). It proposes d (1 + w)³ for a
+// normal w, and accepts if log u < -3d (w⁴/4 - w⁵/5 + ...) = 9d w²/2 + d (1 - v + log v).
 template <class T>
-T attempt_gamma(Key key, std::uint64_t first_item, std::uint64_t counter, const T& d) {
-  // The block's 128 bits: 52 for the radius, 40 for the angle and 36 for the test.
-  const auto [low, high] = philox<BitsOf<T>>(key, consecutive<T>(first_item), counter);
-  const T z = normal_pair<T>(low, (high >> 24 << 24) | (1 << 23)).first;
-  const T u = open_uniform<T>((high << 40) | (low << 52 >> 24) | (1 << 27));
-  const T w = z * inverse_sqrt<T>(9.0 * d), grown = 1.0 + w, cube = grown * grown * grown;
-  // The log acceptance ratio is z²/2 + d (1 - v + log v) with v = (1 + w)³. For small w it cancels
-  // down to -3d (w⁴/4 - w⁵/5 + ...), which keeps its digits at any d.
-  const T direct = 0.5 * z * z + d * (1.0 - cube + log_of_normal(cube));
-  const T series = d * square<T>(w * w) * (-0.75 + w * (0.6 - 0.5 * w));
-  return select(grown > 0.0 && log_of_normal(u) < select(d < 1e5, direct, series), d * cube,
-                not_a_number);
-}
+struct GammaAttempt {
+  T d, w, u;
 
-template <class T>
-void retry_gamma(Key key, std::uint64_t first_item, std::uint64_t counter, const T& d, T& draw) {
-  for (std::uint64_t attempt = 1; attempt < boost_attempt && any(draw != draw); ++attempt)
-    draw = select(draw == draw, draw, attempt_gamma(key, first_item, counter + attempt, d));
-}
-
-// Few lanes need another attempt, so only their registers make one.
-void retry_gamma(Key key, std::uint64_t first_item, std::uint64_t counter, const Wide& d,
-                 Wide& draw) {
-  for (int k = 0; k < lane_count<Wide> / register_width; ++k) {
-    Lane part = Lane::from_parts([&](int) { return draw.part[k]; });
-    retry_gamma(key, first_item + k * register_width, counter,
-                Lane::from_parts([&](int) { return d.part[k]; }), part);
-    draw.part[k] = part.part[0];
+  CONJUGANT_INLINE static GammaAttempt make(Key key, const BitsOf<T>& items,
+                                            const BitsOf<T>& counters, const T& d) {
+    // The block's 128 bits: 52 for the radius, 40 for the angle and 36 for the test.
+    const auto [low, high] = philox<BitsOf<T>>(key, items, counters);
+    const T z = normal_pair<T>(low, (high >> 24 << 24) | (1 << 23)).first;
+    return {d, z * inverse_sqrt<T>(9.0 * d),
+            open_uniform<T>((high << 40) | (low << 52 >> 24) | (1 << 27))};
   }
+
+  CONJUGANT_INLINE T cube() const { return (1.0 + w) * (1.0 + w) * (1.0 + w); }
+
+  // The draw, or NaN if it takes logarithms to decide. The series is at most w⁴/4 over min(1, 1 +
+  // w).
+  CONJUGANT_INLINE T if_surely_accepted() const {
+    return select(0.75 * d * square<T>(w * w) < (1.0 - u) * min<T>(1.0 + w, 1.0), d * cube(),
+                  not_a_number);
+  }
+
+  T if_accepted() const {
+    const T direct = d * (4.5 * w * w + (1.0 - cube() + log_of_normal(cube())));
+    const T series = d * square<T>(w * w) * (-0.75 + w * (0.6 - 0.5 * w));  // no digits cancel
+    return select(w > -1.0 && log_of_normal(u) < select(d < 1e5, direct, series), d * cube(),
+                  not_a_number);
+  }
+};
+
+// Fills in the lanes of `draw` that the first attempt has left open.
+template <class T>
+__attribute__((noinline)) T finish_gamma(Key key, BitsOf<T> items, BitsOf<T> counters,
+                                         GammaAttempt<T> attempt, T draw) {
+  for (std::uint64_t number = 1; any(draw != draw); ++number) {
+    draw = select(draw == draw, draw, attempt.if_accepted());
+    if (all(draw == draw) || number == boost_attempt) break;
+    attempt = GammaAttempt<T>::make(key, items, counters + number, attempt.d);
+    draw = select(draw == draw, draw, attempt.if_surely_accepted());
+  }
+  return draw;
+}
+
+template <class T>
+CONJUGANT_INLINE GammaDraw<T> draw_gamma(Key key, const BitsOf<T>& items, const BitsOf<T>& counters,
+                                         const T& shape) {
+  // Gamma(a) = Gamma(a + 1) · U^(1/a) reaches the shapes below 1.
+  const auto boosted = shape < 1.0;
+  const T d = select(boosted, shape + 1.0, shape) - 1.0 / 3;
+  const auto attempt = GammaAttempt<T>::make(key, items, counters, d);
+  GammaDraw<T> draw{attempt.if_surely_accepted(), 0.0};
+  if constexpr (std::is_same_v<T, Wide>) {  // few lanes are open, so only their registers go on
+    CONJUGANT_UNROLL
+    for (int k = 0; k < lane_count<Wide> / register_width; ++k) {
+      if (const Lane part = draw.base.part[k]; any(part != part))
+        draw.base.part[k] =
+            finish_gamma<Lane>(key, items.part[k], counters.part[k],
+                               {d.part[k], attempt.w.part[k], attempt.u.part[k]}, part)
+                .part[0];
+    }
+  } else if (any(draw.base != draw.base)) {
+    draw.base = finish_gamma(key, items, counters, attempt, draw.base);
+  }
+  if (any(boosted)) {
+    const auto block = philox<BitsOf<T>>(key, items, counters + boost_attempt);
+    draw.log_boost = select(boosted, log_of_normal(open_uniform<T>(block.low)) / shape, 0.0);
+  }
+  return draw;
 }
 
 }  // namespace
@@ -155,18 +194,30 @@ void Stream<T>::fill_normal(T* out, Index count) {
 
 template <class T>
 GammaDraw<T> Stream<T>::gamma(const T& shape) {
-  const std::uint64_t counter = position_++ << attempt_bits;
-  // Gamma(a) = Gamma(a + 1) · U^(1/a) reaches the shapes below 1.
-  const auto boosted = shape < 1.0;
-  const T d = select(boosted, shape + 1.0, shape) - 1.0 / 3;
-  GammaDraw<T> draw{attempt_gamma(key_, first_item_, counter, d), 0.0};
-  retry_gamma(key_, first_item_, counter, d, draw.base);
-  if (any(boosted)) {
-    const auto block =
-        philox<BitsOf<T>>(key_, consecutive<T>(first_item_), counter + boost_attempt);
-    draw.log_boost = select(boosted, log_of_normal(open_uniform<T>(block.low)) / shape, 0.0);
+  return draw_gamma<T>(key_, consecutive<T>(first_item_), position_++ << attempt_bits, shape);
+}
+
+template <class T>
+void Stream<T>::replace_by_chi(T* df, Index count, Index stride) {
+  // As in fill_pairs, the lanes run over several positions if there is room.
+  constexpr int items = lane_count<T>, positions = lane_count<Wide> / items;
+  Index done = 0;
+  if constexpr (positions > 1) {
+    const auto index = consecutive<Wide>(0), item = (index & (items - 1)) + first_item_;
+    while (count - done > 1) {
+      const Index taken = std::min<Index>(positions, count - done);
+      Wide shapes = 100.0;  // the spare lanes then seldom need a second attempt
+      for (Index i = 0; i < taken; ++i)
+        std::memcpy(lanes(shapes) + i * items, lanes(df[(done + i) * stride]), sizeof(T));
+      const auto position = (index >> std::countr_zero(unsigned(items))) + position_;
+      Wide chis = std::numbers::sqrt2 *
+                  draw_gamma<Wide>(key_, item, position << attempt_bits, 0.5 * shapes).root();
+      for (Index i = 0; i < taken; ++i)
+        std::memcpy(lanes(df[(done + i) * stride]), lanes(chis) + i * items, sizeof(T));
+      done += taken, position_ += taken;
+    }
   }
-  return draw;
+  for (; done < count; ++done) df[done * stride] = chi(df[done * stride]);
 }
 
 #define INSTANTIATE(T)          \

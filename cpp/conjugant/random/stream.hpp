@@ -28,6 +28,9 @@ class Stream {
   void fill_normal(T* out, Index count);
   GammaDraw<T> gamma(const T& shape);  // with unit scale
 
+  // The same as df = chi(df) for each in turn.
+  void replace_by_chi(T* df, Index count, Index stride);
+
   T uniform() { return one(&Stream::fill_uniform); }
   T normal() { return one(&Stream::fill_normal); }
   T chi(const T& df) { return 1.4142135623730950488 * gamma(0.5 * df).root(); }

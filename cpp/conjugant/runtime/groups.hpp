@@ -40,6 +40,8 @@ class Group {
     return true;
   }
 
+  Index left_in_task() const { return task_end_ - first; }
+
   Matrix<T> matrix(Index rows, Index cols = 1) { return arena.matrix<T>(rows, cols); }
   Matrix<T> zeros(Index rows, Index cols = 1) { return arena.zeros<T>(rows, cols); }
 

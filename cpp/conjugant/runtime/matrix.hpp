@@ -1,6 +1,8 @@
 // A view of a matrix whose entries are numbers of any lane type.
 #pragma once
 
+#include <algorithm>
+
 #include "conjugant/runtime/lanes.hpp"
 
 namespace conjugant {
@@ -53,6 +55,13 @@ void set_identity(Matrix<T> a) {
   for (Index i = 0; i < a.rows; ++i) a(i, i) = 1.0;
 }
 
+// total += a, on and below the diagonal.
+template <class T>
+void add_lower(Matrix<T> a, Matrix<T> total) {
+  for (Index i = 0; i < a.rows; ++i)
+    for (Index j = 0; j <= i; ++j) total(i, j) += a(i, j);
+}
+
 // Copies the lower triangle over the upper one.
 template <class T>
 void mirror_lower(Matrix<T> a) {
@@ -60,14 +69,22 @@ void mirror_lower(Matrix<T> a) {
     for (Index j = i + 1; j < a.cols; ++j) a(i, j) = a(j, i);
 }
 
-// out ← a b, or out += a b. For small matrices: it is not tiled.
+// out ← a b, or out += a b. For small matrices: it keeps only a few sums of one row in registers.
 template <class T>
 void multiply(Matrix<T> a, Matrix<T> b, Matrix<T> out, bool add = false) {
-  for_each_entry(out, [&](Index i, Index j) CONJUGANT_LAMBDA {
-    T sum = add ? out(i, j) : 0.0;
-    for (Index k = 0; k < a.cols; ++k) sum += a(i, k) * b(k, j);
-    out(i, j) = sum;
-  });
+  constexpr int most = std::is_same_v<T, Wide> ? 1 : 6;
+  for (Index j = 0; j < out.cols; j += most) {
+    with_fixed<most>(std::min<Index>(most, out.cols - j), [&](auto cols) CONJUGANT_LAMBDA {
+      for (Index i = 0; i < out.rows; ++i) {
+        T sums[decltype(cols)::value];
+        for (int c = 0; c < cols; ++c) sums[c] = add ? out(i, j + c) : 0.0;
+        CONJUGANT_UNROLL_BY(1)
+        for (Index k = 0; k < a.cols; ++k)
+          for (int c = 0; c < cols; ++c) sums[c] += a(i, k) * b(k, j + c);
+        for (int c = 0; c < cols; ++c) out(i, j + c) = sums[c];
+      }
+    });
+  }
 }
 
 // The values of one item.

@@ -59,6 +59,18 @@ CONJUGANT_INLINE bool any(MaskRegister mask) {
 #endif
 }
 
+// The doubles at `from` in the lanes of the mask, and 0 in the others, whose memory is not touched.
+CONJUGANT_INLINE RealRegister load_masked(const char* from, MaskRegister mask) {
+  const auto* const values = reinterpret_cast<const double*>(from);
+#if defined(__AVX512F__)
+  return _mm512_maskz_loadu_pd(_mm512_movepi64_mask(__m512i(mask)), values);
+#elif defined(__AVX2__)
+  return _mm256_maskload_pd(values, __m256i(mask));
+#else
+  return RealRegister{mask[0] ? values[0] : 0.0, mask[1] ? values[1] : 0.0};
+#endif
+}
+
 // The 64-bit product of the low 32 bits of each operand.
 CONJUGANT_INLINE BitsRegister multiply_low(BitsRegister a, BitsRegister b) {
 #if defined(__AVX512F__)

@@ -111,6 +111,10 @@ void Reader::load_rows(Index first, Index count, Index top, Index length, T* to)
     const Index size = length * stack.cols, step = step_;
     if (contiguous_ && evenly_spaced_ && count == lane_count<T>) {
       const char* items = stack.data + first * step + top * stack.row_stride;
+      // The processor does not foresee reads that take turns among so many items.
+      if (step == 8 * size && size > 2 * W && size <= 128)
+        for (Index at = 0; at < lane_count<T> * step; at += 64)
+          __builtin_prefetch(items + lane_count<T> * step + at, 0, 2);
       if (size >= W) {
         for (int k = 0; k < lane_count<T> / W; ++k, items += W * step)
           registers::read_blocks([&](int i) { return as_doubles(items + i * step); }, size, to, k);
@@ -131,7 +135,10 @@ void Reader::gather(Index first, Index count, Index top, Index rows, T* to) cons
   const Converter read = stack.converter ? stack.converter : convert<double>;
   const Index size = rows * stack.cols;
   if (size == 0) return;
-  if (evenly_spaced_ && count == width && width > 1) {  // one run across the items for each entry
+  const bool by_columns =
+      !stack.converter && stack.row_stride == 8 && rows >= register_width && !contiguous_;
+  if (evenly_spaced_ && count == width && width > 1 &&
+      !by_columns) {  // one run across the items for each entry
     const char* items = address(first) + top * stack.row_stride;
     for (Index i = 0; i < rows; ++i)
       for (Index j = 0; j < stack.cols; ++j)
@@ -142,6 +149,7 @@ void Reader::gather(Index first, Index count, Index top, Index rows, T* to) cons
   items[0] = address(first) + top * stack.row_stride;
   for (Index i = 1; i < width; ++i)
     items[i] = i < count ? address(first + i) + top * stack.row_stride : items[i - 1];
+  if (contiguous_ && width == 1) return void(std::memcpy(lanes(*to), items[0], 8 * size));
   if (contiguous_ && count == 1) {
     for (Index e = 0; e < size; ++e) to[e] = as_doubles(items[0])[e];
     return;
@@ -151,6 +159,17 @@ void Reader::gather(Index first, Index count, Index top, Index rows, T* to) cons
     if (contiguous_ && size >= W) {
       for (int k = 0; k < width / W; ++k)
         registers::read_blocks([&](int i) { return as_doubles(items[k * W + i]); }, size, to, k);
+      return;
+    }
+    if (by_columns) {  // as data frames hold them
+      for (Index j = 0; j < stack.cols; ++j) {
+        for (int k = 0; k < width / W; ++k) {
+          const auto column = [&](int i) {
+            return as_doubles(items[k * W + i] + j * stack.col_stride);
+          };
+          registers::read_blocks(column, rows, to + j, k, stack.cols);
+        }
+      }
       return;
     }
   }
@@ -195,25 +214,26 @@ Index copy_checked(const Stack& stack, double above, double most, double* out) {
 }
 
 template <class T>
-void store_items(const T* from, Index size, Index count, double* items) {
+void store_items(const T* from, Index size, Index count, double* items, Index stride) {
+  if (stride == 0) stride = size;
   if constexpr (!is_scalar<T>) {
     using registers::W;
-    if (count == lane_count<T>) {
-      if (size < W)
-        return with_fixed<W - 1>(size,
-                                 [&](auto fixed) { registers::write_narrow<fixed>(from, items); });
+    if (count == lane_count<T> && size >= W) {
       for (int k = 0; k < lane_count<T> / W; ++k)
-        registers::write_blocks(from, k, size, items + k * W * size);
+        registers::write_blocks(from, k, size, stride, items + k * W * stride);
       return;
     }
+    if (count == lane_count<T> && stride == size)
+      return with_fixed<W - 1>(size,
+                               [&](auto fixed) { registers::write_narrow<fixed>(from, items); });
   }
   for (Index item = 0; item < count; ++item)
-    for (Index e = 0; e < size; ++e) items[item * size + e] = lane(from[e], item);
+    for (Index e = 0; e < size; ++e) items[item * stride + e] = lane(from[e], item);
 }
 
 #define INSTANTIATE(T)                                                   \
   template void Reader::load_rows(Index, Index, Index, Index, T*) const; \
-  template void store_items(const T*, Index, Index, double*);
+  template void store_items(const T*, Index, Index, double*, Index);
 CONJUGANT_FOR_EACH_NUMBER(INSTANTIATE)
 
 }  // namespace conjugant

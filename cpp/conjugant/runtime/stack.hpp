@@ -95,8 +95,8 @@ Index copy_checked(const Stack& stack, double above, double most, double* out);
 
 bool all_finite(const double* values, Index count);
 
-// The inverse of Reader::load, into `count` adjacent items.
+// The inverse of Reader::load, into `count` items that are adjacent, or `stride` doubles apart.
 template <class T>
-void store_items(const T* from, Index size, Index count, double* items);
+void store_items(const T* from, Index size, Index count, double* items, Index stride = 0);
 
 }  // namespace conjugant

@@ -120,16 +120,17 @@ CONJUGANT_INLINE void write_narrow(const T* from, double* items) {
   }
 }
 
-// Reads W items of size >= W values, found at item(0), item(1), ..., into register k of `to`.
+// Reads W items of size >= W values, found at item(0), item(1), ..., into register k of
+// to[0], to[step], ...
 template <class T, class Item, class Size>
-CONJUGANT_INLINE void read_blocks(Item item, Size size, T* to, int k) {
+CONJUGANT_INLINE void read_blocks(Item item, Size size, T* to, int k, Index step = 1) {
   const auto read_last = [&](Index end, auto keep) CONJUGANT_LAMBDA {
     RealRegister block[W];
     CONJUGANT_UNROLL
     for (int i = 0; i < W; ++i) block[i] = load(item(i) + end - W);
     transpose(block);
     CONJUGANT_UNROLL
-    for (int e = W - keep; e < W; ++e) to[end - W + e].part[k] = block[e];
+    for (int e = W - keep; e < W; ++e) to[(end - W + e) * step].part[k] = block[e];
   };
   if constexpr (std::is_integral_v<Size>) {
     for (Index end = W; end <= size; end += W) read_last(end, Fixed<W>());
@@ -147,9 +148,9 @@ CONJUGANT_INLINE void read_items(const double* items, Lane* to) {
   else read_blocks([&](int i) CONJUGANT_LAMBDA { return items + i * Size; }, Fixed<Size>(), to, 0);
 }
 
-// Writes register k of `from` to W adjacent items of size >= W values.
+// Writes register k of `from` to W items of size >= W values, which lie `stride` apart.
 template <class T>
-CONJUGANT_INLINE void write_blocks(const T* from, int k, Index size, double* items) {
+CONJUGANT_INLINE void write_blocks(const T* from, int k, Index size, Index stride, double* items) {
   for (Index next = 0; next < size; next += W) {
     const Index start = next + W <= size ? next : size - W;  // the last block overlaps
     RealRegister block[W];
@@ -157,7 +158,7 @@ CONJUGANT_INLINE void write_blocks(const T* from, int k, Index size, double* ite
     for (int e = 0; e < W; ++e) block[e] = from[start + e].part[k];
     transpose(block);
     CONJUGANT_UNROLL
-    for (int i = 0; i < W; ++i) store(block[i], items + i * size + start);
+    for (int i = 0; i < W; ++i) store(block[i], items + i * stride + start);
   }
 }
 

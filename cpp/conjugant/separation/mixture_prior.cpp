@@ -16,6 +16,7 @@ class MixturePrior : public SourcePrior {
 
   void draw(Packs& z, const Packs& tau, ChainStreams& streams, bool learn, bool) override {
     std::fill(totals_.begin(), totals_.end(), Wide(0.0));
+    invert_spreads();
     streams.begin_pass(2);
     tiles_.for_each_pack([&](Index pack) {
       Stream<Wide> stream = streams.of_pack(pack);
@@ -53,20 +54,23 @@ class MixturePrior : public SourcePrior {
     if (hyper.size() == 0) start(z);
     double log_density = 0;
     for (int repeat = 0; repeat < (learn ? 3 : 1); ++repeat) {  // expectation-maximisation is slow
-      Wide logs = 0.0;
+      Wide tops = 0.0;
+      LogSum logs;
       std::fill(totals_.begin(), totals_.end(), Wide(0.0));
+      invert_spreads();
       tiles_.for_each_pack([&](Index pack) {
         Wide total = 0.0, precision = 0.0, pull = 0.0;
         const Wide top = find_odds(z[pack], 0.0, total), inverse = 1.0 / total;
-        logs += tiles_.masked(pack, top + log(total));
+        tops += tiles_.masked(pack, top);
+        logs.add(total, tiles_.used[pack], 1);
         for (Index c = 0; c < count_; ++c) {
-          const Wide share = odds_[c] * inverse;
-          precision += share * (1 / spread(c)), pull += share * (centre(c) / spread(c));
+          const Wide share = odds_[c] * inverse, precise = share * square(quiet_inverse_sds_[c]);
+          precision += precise, pull += precise * centre(c);
           add(c, tiles_.masked(pack, share), z[pack]);
         }
         variance[pack] = 1.0 / precision, mean[pack] = pull * variance[pack];
       });
-      log_density = sum_lanes(logs) - 0.5 * log_two_pi * double(tiles_.length);
+      log_density = sum_lanes(tops) + logs.total() - 0.5 * log_two_pi * double(tiles_.length);
       if (learn) update_components(nullptr);
     }
     return log_density;
@@ -107,13 +111,15 @@ class MixturePrior : public SourcePrior {
     }
   }
 
+  void invert_spreads() { quiet_inverse_sds_ = hyper.tail(count_).cwiseSqrt().cwiseInverse(); }
+
   // Each component's weight × density, less the factor exp(result), and their total.
   CONJUGANT_INLINE Wide find_odds(const Wide& z, const Wide& tau, Wide& total) {
     Wide top = -infinity;
     Wide* const inverse_sd = inverse_sds_.data();
     for (Index c = 0; c < count_; ++c) {
       inverse_sd[c] =
-          any(tau > 0.0) ? inverse_sqrt<Wide>(spread(c) + tau) : Wide(1 / std::sqrt(spread(c)));
+          any(tau > 0.0) ? inverse_sqrt<Wide>(spread(c) + tau) : Wide(quiet_inverse_sds_[c]);
       odds_[c] = -0.5 * square<Wide>((z - centre(c)) * inverse_sd[c]);
       top = max(top, odds_[c]);
     }
@@ -148,6 +154,7 @@ class MixturePrior : public SourcePrior {
 
   const MixtureSettings settings_;
   const Index count_;
+  VectorXd quiet_inverse_sds_;  // without noise
   Packs odds_;
   Packs totals_;  // for each component: its count, and the sums of deviations and their squares
   Packs inverse_sds_ = Packs(count_), labels_ = Packs(tiles_.packs);

@@ -84,8 +84,7 @@ class Shears {
       filled += tiles.size;
       if (filled + tiles.size <= rows_.cols && pack + 1 < tiles.packs) return;
       gram(rows_.block(0, 0, count + 1, std::exchange(filled, 0)), gram_);
-      for (Index a = 0; a <= count; ++a)
-        for (Index b = 0; b <= a; ++b) total_(a, b) += gram_(a, b);
+      add_lower(gram_.block(0, 0, count + 1, count + 1), total_);
     });
   }
 
@@ -208,10 +207,7 @@ NoiseFreeFit fit_noise_free(const SeparationProblem& problem, MatrixXd rotation,
         (fit.log_densities - heights).cwiseAbs().maxCoeff() < 0.5)
       break;
   }
-  fit.hyper.resize(m, priors[0]->hyper.size());
-  for (Index k = 0; k < m; ++k)
-    fit.log_densities[k] = priors[k]->fit(shears.sources[k], 0, false),
-    fit.hyper.row(k) = priors[k]->hyper;
+  for (Index k = 0; k < m; ++k) fit.log_densities[k] = priors[k]->fit(shears.sources[k], 0, false);
   find_scores(problem.tiles, priors, shears.sources, fit);
   return fit;
 }

@@ -7,7 +7,7 @@
 namespace conjugant {
 
 struct NoiseFreeFit {
-  MatrixXd loadings, hyper;
+  MatrixXd loadings;
   VectorXd log_densities;  // of each source, which has mean square 1
   // With ψ the slope of a source's log-density, these sum over the tiles (Σₜ ψⱼ sₖ)², and Σₜ ψⱼ ψₖ
   // and its square. They give the errors of the fit, and a test for sensor noise.

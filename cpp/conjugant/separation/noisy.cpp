@@ -151,7 +151,7 @@ class NoisySeparator : public Separator {
     walk_noise(p_, tuning);
     const Index singles = !is_diagonal ? 0 : has_spare ? 1 : std::min<Index>(p_, 3);
     for (Index i = 0; i < singles; ++i) walk_noise((sweeps_ * singles + i) % p_, tuning);
-    if (!has_spare && problem_.noise.form != Form::full && sweeps_ % 4 != 0) return;
+    if (!has_spare && problem_.noise.form != Form::full && sweeps_ % (tuning ? 4 : 16) != 0) return;
     algebra_.set(mixing(), whitener());
     algebra_.reconstruct(nullptr, nullptr, &streams_, &noise_.scatter.lower,
                          problem_.noise.form != Form::full);

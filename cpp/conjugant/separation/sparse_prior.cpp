@@ -94,29 +94,35 @@ class SparsePrior : public SourcePrior {
   double renew_hidden(const Packs& z, const Packs& tau, ChainStreams& streams, double c) {
     const double a = alpha(), b = beta();
     const double width = std::min(12.0, 6 * std::sqrt(1 / a + 1 / (a * a)));  // about 6 sd of log v
-    Wide total = 0.0;
+    const double size = double(tiles_.size);
+    Wide fits = 0.0;
+    LogSum shrinks;
     streams.begin_pass(1);
     tiles_.for_each_pack([&](Index pack) {
       const Wide squares = squares_of(z, pack), &used = tiles_.used[pack];
-      const auto log_ratio = [&](const Wide& to, const Wide& from) CONJUGANT_LAMBDA {
+      // A move of the variance changes twice the log-likelihood by used · log(shrink) + fit.
+      const auto move = [&](const Wide& to, const Wide& from) CONJUGANT_LAMBDA {
         const Wide old = from + tau[pack], inverse = 1.0 / ((to + tau[pack]) * old);
-        return 0.5 * (used * log<Wide>(old * old * inverse) + squares * inverse * (to - from));
+        return std::pair{old * old * inverse, squares * inverse * (to - from)};
       };
       Wide u[2];
       streams.of_pack(pack).fill_uniform(u, 2);
       const Wide v = variance[pack], step = width * (u[0] - 0.5), factor = exp(step);
       const Wide proposal = factor * v, prior_ratio = b * (factor - 1.0) / proposal - a * step;
+      const auto [shrink, fit] = move(proposal, v);
       variance[pack] =
-          select(log_of_normal(u[1]) < log_ratio(proposal, v) + prior_ratio, proposal, v);
-      total += log_ratio(c * variance[pack], variance[pack]);
+          select(log_of_normal(u[1]) < 0.5 * (used * log(shrink) + fit) + prior_ratio, proposal, v);
+      const auto [scaled_shrink, scaled_fit] = move(c * variance[pack], variance[pack]);
+      shrinks.add(scaled_shrink, used, size), fits += scaled_fit;
     });
-    return sum_lanes(total);
+    return 0.5 * (size * shrinks.total() + sum_lanes(fits));
   }
 
   // s given z and c · v, then v given s. Returns Σ log v and Σ 1/v.
   std::pair<double, double> draw_coefficients(Packs& z, const Packs& tau, ChainStreams& streams,
                                               double c) {
-    Wide logs = 0.0, inverses = 0.0;
+    Wide inverses = 0.0;
+    LogSum logs;
     streams.begin_pass(tiles_.size + 1);
     tiles_.for_each_pack([&](Index pack) {
       Stream<Wide> stream = streams.of_pack(pack);
@@ -131,10 +137,10 @@ class SparsePrior : public SourcePrior {
       const Wide shape = alpha() + 0.5 * select(tiles_.used[pack] > 0.0, tiles_.used[pack], 2.0);
       const Wide precision = stream.gamma(shape).value() / (beta() + 0.5 * squares_of(z, pack));
       variance[pack] = 1.0 / precision;
-      logs -= tiles_.masked(pack, log(precision));
+      logs.add(select(tiles_.used[pack] > 0.0, variance[pack], 1.0));
       inverses += tiles_.masked(pack, precision);
     });
-    return {sum_lanes(logs), sum_lanes(inverses)};
+    return {logs.total(), sum_lanes(inverses)};
   }
 
   // Metropolis steps on log α with β integrated out, then β.

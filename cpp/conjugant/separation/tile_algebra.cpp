@@ -57,13 +57,12 @@ CONJUGANT_INLINE const Wide* TileAlgebra::deviations(Index pack) {
 }
 
 // Agee and Turner's update, for each column of R in turn.
-CONJUGANT_INLINE void TileAlgebra::factor(Index pack) {
+CONJUGANT_INLINE void TileAlgebra::factor(Index pack, Index rank, Index integrated) {
   Wide* __restrict const a = column_.data();
   Wide* __restrict const unit = unit_.data();
   Wide* __restrict const diagonal = diagonal_.data();
   Wide* __restrict const inverse_diagonal = inverse_diagonal_.data();
-  const Index rank = rank_;
-  for (Index l = 0; l < std::ssize(others_); ++l) {
+  for (Index l = 0; l < integrated; ++l) {
     const double* const column = &r_(0, l);
     Wide weight = priors_[others_[l]]->variance[pack];
     Index j = std::min(l, rank - 1);
@@ -87,16 +86,16 @@ CONJUGANT_INLINE void TileAlgebra::factor(Index pack) {
   }
 }
 
-CONJUGANT_INLINE void TileAlgebra::project(const Wide* __restrict y, Wide* __restrict x,
-                                           Index rows) const {
+CONJUGANT_INLINE void TileAlgebra::project(const Wide* __restrict y, Wide* __restrict x, Index p,
+                                           Index rank) const {
   const double* const map = to_coordinates.data();
-  for (Index i = 0, p = p_; i < rows; ++i) x[i] = weighted_sum(map + i, p, y, p);
+  for (Index i = 0; i < rank; ++i) x[i] = weighted_sum(map + i, p, y, p);
 }
 
 // x ← U⁻¹ x.
-CONJUGANT_INLINE void TileAlgebra::half_solve(Wide* __restrict x) const {
+CONJUGANT_INLINE void TileAlgebra::half_solve(Wide* __restrict x, Index rank) const {
   const Wide* __restrict const unit = unit_.data();
-  for (Index rank = rank_, i = rank - 2; i >= 0; --i) {
+  for (Index i = rank - 2; i >= 0; --i) {
     Wide value = x[i];
     for (Index j = i + 1; j < rank; ++j) value -= unit[j * rank + i] * x[j];
     x[i] = value;
@@ -104,28 +103,45 @@ CONJUGANT_INLINE void TileAlgebra::half_solve(Wide* __restrict x) const {
 }
 
 // x ← U⁻ᵀ D⁻¹ x.
-CONJUGANT_INLINE void TileAlgebra::finish_solve(Wide* __restrict x) const {
+CONJUGANT_INLINE void TileAlgebra::finish_solve(Wide* __restrict x, Index rank) const {
   const Wide* __restrict const unit = unit_.data();
-  for (Index rank = rank_, j = 0; j < rank; ++j) {
+  for (Index j = 0; j < rank; ++j) {
     Wide value = x[j] * inverse_diagonal_[j];
     for (Index i = 0; i < j; ++i) value -= unit[j * rank + i] * x[i];
     x[j] = value;
   }
 }
 
+// Calls body(pack, p, rank) with the pack's block factored. For small square mixtures the compiler
+// knows the sizes, and unrolls their loops.
+template <class Body>
+void TileAlgebra::for_each_factored_pack(Body body) {
+  const auto run = [&](auto p, auto rank, auto integrated) {
+    tiles_.for_each_pack([&](Index pack) CONJUGANT_LAMBDA {
+      factor(pack, rank, integrated);
+      body(pack, p, rank);
+    });
+  };
+  if (p_ != std::ssize(priors_) || p_ < 2 || p_ > 3) return run(p_, rank_, std::ssize(others_));
+  with_fixed<2>(p_ - 1, [&](auto fewer) {
+    const Fixed<fewer + 1> p;
+    rank_ == p ? run(p, p, p) : run(p, fewer, fewer);
+  });
+}
+
 // τ = 1 / a'Σ⁻¹a and z = τ a'Σ⁻¹y.
 void TileAlgebra::observe(Packs& z, Packs& tau) {
-  const Index rows = r_.rows(), p = p_, size = tiles_.size;
+  const Index size = tiles_.size;
   const double* const own = &r_(0, r_.cols() - 1);
   Wide* __restrict const w = first_.data();
   Wide* __restrict const filter = second_.data();
-  tiles_.for_each_pack([&](Index pack) {
-    factor(pack);
+  for_each_factored_pack([&](Index pack, const Index p, const Index rank) CONJUGANT_LAMBDA {
+    const Index rows = std::min(p, rank + 1);
     for (Index i = 0; i < rows; ++i) w[i] = own[i];
-    half_solve(w);
-    Wide precision = rows > rank_ ? square(own[rank_]) + 1e-300 : 1e-300;
-    for (Index i = 0; i < rank_; ++i) precision += w[i] * w[i] * inverse_diagonal_[i];
-    finish_solve(w);
+    half_solve(w, rank);
+    Wide precision = rows > rank ? square(own[rank]) + 1e-300 : 1e-300;
+    for (Index i = 0; i < rank; ++i) precision += w[i] * w[i] * inverse_diagonal_[i];
+    finish_solve(w, rank);
     const Wide variance = tau[pack] = 1.0 / precision;
     for (Index i = 0; i < p; ++i)
       filter[i] = variance * weighted_sum(&to_coordinates(0, i), 1, w, rows);
@@ -144,7 +160,7 @@ void TileAlgebra::regress(const Packs& s, MatrixXd& precision, VectorXd& linear)
   Wide* __restrict const x = second_.data();
   Wide* __restrict const block = totals_.data();
   Wide* __restrict const pulls = &totals_[p * p];
-  tiles_.for_each_pack([&](Index pack) {
+  for_each_factored_pack([&](Index pack, const Index p, const Index rank) CONJUGANT_LAMBDA {
     const Wide *const own = &s[pack * size], *const y = deviations(pack);
     const Wide squares = dot(own, own, size);
     for (Index i = 0; i < p; ++i) {
@@ -153,10 +169,9 @@ void TileAlgebra::regress(const Packs& s, MatrixXd& precision, VectorXd& linear)
       beyond[i] += cross[i] = sum;
     }
     all_squares += squares;
-    factor(pack);
-    project(cross, x, rank);
-    half_solve(x);
-    finish_solve(x);
+    project(cross, x, p, rank);
+    half_solve(x, rank);
+    finish_solve(x, rank);
     for (Index i = 0; i < rank; ++i) pulls[i] += x[i];
     for (Index j = 0; j < rank; ++j) {  // x is row j of U⁻¹
       x[j] = 1.0;
@@ -180,22 +195,26 @@ void TileAlgebra::regress(const Packs& s, MatrixXd& precision, VectorXd& linear)
 }
 
 double TileAlgebra::log_likelihood(const MatrixXd& root) {
-  const Index rank = rank_, p = p_, size = tiles_.size;
+  const Index size = tiles_.size;
   Wide total = 0.0;
+  LogSum log_dets;
   Wide* __restrict const x = first_.data();
-  tiles_.for_each_pack([&](Index pack) {
-    factor(pack);
+  for_each_factored_pack([&](Index pack, const Index p, const Index rank) CONJUGANT_LAMBDA {
     const Wide* const y = deviations(pack);
-    Wide sum = tiles_.used[pack] * sum_of_logs(diagonal_.data(), rank);
+    Wide sum = 0.0, determinant = 1.0;
+    for (Index i = 0; i < rank; ++i) determinant *= diagonal_[i];  // each is at least 1
+    if (all(determinant < 1e300)) log_dets.add(determinant, tiles_.used[pack], double(size));
+    else sum = tiles_.used[pack] * sum_of_logs(diagonal_.data(), rank);
     for (Index slot = 0; slot < size; ++slot) {
-      project(y + slot * p, x, rank);
-      half_solve(x);
+      project(y + slot * p, x, p, rank);
+      half_solve(x, rank);
       for (Index i = 0; i < rank; ++i) sum += x[i] * x[i] * inverse_diagonal_[i];
     }
     total += sum;
   });
-  const double outside = product(to_coordinates, root).bottomRows(p - rank).squaredNorm();
-  return double(tiles_.length) * whitener_log_det_ - 0.5 * (sum_lanes(total) + outside);
+  const double outside = product(to_coordinates, root).bottomRows(p_ - rank_).squaredNorm();
+  return double(tiles_.length) * whitener_log_det_ -
+         0.5 * (double(size) * log_dets.total() + sum_lanes(total) + outside);
 }
 
 // The mean is V R' (I + R V R')⁻¹ x. A draw is one from the prior, plus that mean of its misfit.
@@ -206,8 +225,8 @@ void TileAlgebra::reconstruct(Packs* means, Packs* draws, ChainStreams* streams,
   Wide *const x = first_.data(), *const misfit = second_.data();
   const auto add_mean = [&](Index pack, Wide* to_explain, const Wide* start, Wide* out,
                             Index slot) {
-    half_solve(to_explain);
-    finish_solve(to_explain);
+    half_solve(to_explain, rank);
+    finish_solve(to_explain, rank);
     for (Index k = 0; k < m; ++k) {
       Wide value = priors_[k]->variance[pack] *
                    weighted_sum(&r_(0, k), 1, to_explain, std::min(k + 1, rank));
@@ -219,13 +238,13 @@ void TileAlgebra::reconstruct(Packs* means, Packs* draws, ChainStreams* streams,
   std::fill(totals_.begin(), totals_.end(), Wide(0.0));
   if (streams) streams->begin_pass(size * (m + rank));
   tiles_.for_each_pack([&](Index pack) {
-    factor(pack);
+    factor(pack, rank, m);
     const Wide* const y = deviations(pack);
     MaybeStream<Wide> stream;
     if (streams) stream = streams->of_pack(pack);
     for (Index k = 0; streams && k < m; ++k) sd[k] = sqrt(priors_[k]->variance[pack]);
     for (Index slot = 0, place = pack * size; slot < size; ++slot, ++place) {
-      project(y + slot * p, x, rank);
+      project(y + slot * p, x, p, rank);
       if (streams) {
         stream->fill_normal(noise_.data(), m + rank);
         for (Index k = 0; k < m; ++k) noise_[k] *= sd[k];

@@ -37,11 +37,13 @@ class TileAlgebra {
   MatrixXd q, to_coordinates;
 
  private:
+  template <class Body>
+  void for_each_factored_pack(Body body);
   const Wide* deviations(Index pack);
-  void factor(Index pack);
-  void project(const Wide* y, Wide* x, Index rows) const;
-  void half_solve(Wide* x) const;
-  void finish_solve(Wide* x) const;
+  void factor(Index pack, Index rank, Index integrated);
+  void project(const Wide* y, Wide* x, Index p, Index rank) const;
+  void half_solve(Wide* x, Index rank) const;
+  void finish_solve(Wide* x, Index rank) const;
 
   const Tiles& tiles_;
   const Packs& y_;

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "conjugant/math/eigen.hpp"
+#include "conjugant/math/elementary.hpp"
 #include "conjugant/random/stream.hpp"
 #include "conjugant/runtime/threads.hpp"
 #include "conjugant/separation/basis.hpp"
@@ -47,6 +48,27 @@ class Tiles {
   void for_each_slot(F f) const;
 
   const std::span<const std::int64_t> slots_;
+};
+
+// Σ log x over the tiles. It multiplies, and moves powers of two out of the product as it goes.
+class LogSum {
+ public:
+  CONJUGANT_INLINE void add(const Wide& x) {
+    const Wide product = fraction_ * x;
+    if (!all(is_normal(product))) [[unlikely]]
+      return void(rest_ += log(x));
+    const Reduced<Wide> reduced(product);
+    twos_ += reduced.k, fraction_ = 1.0 + reduced.f;
+  }
+  // The same, weighted by the share of its slots that each tile uses.
+  CONJUGANT_INLINE void add(const Wide& x, const Wide& used, double size) {
+    if (all(used == size)) add(x);
+    else rest_ += used / size * log(x);
+  }
+  double total() const { return sum_lanes<Wide>(rest_ + twos_ * log_two + log(fraction_)); }
+
+ private:
+  Wide fraction_ = 1.0, twos_ = 0.0, rest_ = 0.0;
 };
 
 // The random streams of one chain: one for each tile, and one for everything else.

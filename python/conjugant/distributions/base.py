@@ -22,7 +22,17 @@ quiet = np.errstate(all="ignore")
 
 
 def filled(value: ArrayLike, shape: Shape) -> Array:
-    """A new array of this shape, or a NumPy scalar if the shape is ()."""
+    """An array of this shape that the caller may keep and change, or a NumPy scalar for ().
+
+    What an object keeps is read-only, so an array that can be written is new, and is not copied.
+    """
+    if (
+        type(value) is np.ndarray
+        and value.shape == shape
+        and value.flags.owndata
+        and value.flags.writeable
+    ):
+        return value if shape else value[()]
     require_memory(math.prod(shape))
     result = np.empty(shape)
     result[...] = value
@@ -96,21 +106,25 @@ class Distribution(Parametrised):
         """
         return self._kernel.sample(as_shape(size), random_key(rng))
 
+    @quiet
     def mean(self) -> Array:
         """The mean: inf or NaN where it does not exist."""
-        return self._entrywise(quiet(self._mean)())
+        return self._entrywise(self._mean())
 
+    @quiet
     def mode(self) -> Array:
         """The point of highest density: NaN where there is no single one."""
-        return self._entrywise(quiet(self._mode)())
+        return self._entrywise(self._mode())
 
+    @quiet
     def variance(self) -> Array:
         """The variance of each entry: inf or NaN where it does not exist."""
-        return self._entrywise(quiet(self._variance)())
+        return self._entrywise(self._variance())
 
+    @quiet
     def entropy(self) -> Array:
         """The differential entropy, in nats."""
-        return filled(quiet(self._entropy)(), self.batch_shape)
+        return filled(self._entropy(), self.batch_shape)
 
     def _entrywise(self, value: ArrayLike) -> Array:
         return filled(value, self.batch_shape + self.event_shape)

@@ -18,6 +18,7 @@ from conjugant._typing import Array, ArrayLike, Positions, Selection, Shape
 from conjugant.covariance import wrap
 from conjugant.distributions.base import Distribution, filled, quiet
 from conjugant.distributions.scalar import ScalarDistribution
+from conjugant.distributions.special import special
 from conjugant.distributions.stretched import StretchedKernel
 
 
@@ -37,10 +38,28 @@ class Elliptical(Distribution):
         """The marginals of the single entries, as a batch of shape (*batch_shape, *event_shape)."""
         raise NotImplementedError
 
+    @quiet
     def interval(self, prob: ArrayLike) -> tuple[Array, Array]:
         """The equal-tailed (low, high) of each entry. prob broadcasts against the batch axes."""
-        inside = probability(prob, "prob")
-        return self.elementwise().interval(inside[..., *[None] * len(self.event_shape)])
+        tail = np.asarray((1 - probability(prob, "prob")) / 2)
+        shape = broadcast_batches(prob=tail.shape, distribution=self.batch_shape) + self.event_shape
+        first, second = self._entry_scales()
+        if not first.max(initial=0) * second.max(initial=0) < np.inf:
+            self.elementwise()  # which names any scale that has overflowed
+        reach = self._for_entries(self._standard_quantile(tail)) * first * second
+        return filled(self._loc + reach, shape), filled(self._loc - reach, shape)
+
+    def _for_entries(self, value: ArrayLike) -> Array:
+        """A batch of scalars, with an axis of length 1 for each event axis."""
+        return np.asarray(value)[..., *[None] * len(self.event_shape)]
+
+    def _entry_scales(self) -> tuple[Array, Array]:
+        """Two factors that broadcast to the ratio of each entry of X - loc to one of Z."""
+        raise NotImplementedError
+
+    def _standard_quantile(self, tail: Array) -> Array:
+        """Of an entry of Z, for a probability of at most ½."""
+        return special("ndtri")(tail)
 
     def covariance(self) -> Array:
         """The covariance matrix; for a matrix, that of its entries in row-major order."""
@@ -59,13 +78,14 @@ class Elliptical(Distribution):
         return np.ones(())
 
     def _mean(self) -> ArrayLike:
-        return self.elementwise()._mean()
+        return self._loc
 
     def _mode(self) -> ArrayLike:
         return self._loc
 
     def _variance(self) -> ArrayLike:
-        return self.elementwise()._variance()
+        first, second = self._entry_scales()
+        return np.asarray(self._for_entries(self._variance_ratio()) * np.square(first * second))
 
     def _checked(self, value: ArrayLike, name: str, event: Shape) -> Array:
         """An argument that ends in `event`, where -1 stands for any length."""
@@ -104,36 +124,39 @@ class VectorElliptical(Elliptical):
     def _stretched(
         cls, df: tuple[Array, ...], loc: Array, scale: Factor, multiplier: Array
     ) -> Self:
-        """With the scale matrices multiplier · scale, which are formed only if something needs
-        them."""
+        """With the scale matrices multiplier · scale, formed only if needed. It takes over loc."""
         stretch, self = np.sqrt(multiplier)[..., None], object.__new__(cls)
         if not np.isfinite(stretch).all():
             raise ValueError("the predictive variance lies beyond the range of float64; rescale X")
-        self._loc = finite(loc, "the predictive mean", 1)
-        origin = np.zeros(np.broadcast(loc, stretch).shape)
-        standard = cls(*df, origin, wrap(scale))  # type: ignore[call-arg]
-        self._kernel = StretchedKernel(standard, self._loc, stretch)  # type: ignore[assignment]
+        self._loc = loc if np.isfinite(loc).all() else finite(loc, "the predictive mean", 1)
+        self._loc.flags.writeable = False
+        self._kernel = StretchedKernel(cls, df, self._loc, scale, stretch)  # type: ignore[assignment]
+        if df:
+            self._df = np.broadcast_to(df[0], df[0].shape)  # type: ignore[attr-defined]
         return self
 
     def __getattr__(self, name: str) -> Any:
         """What `_stretched` has left out."""
-        if name not in ("_df", "_parameters", "_rows") or not isinstance(
-            kernel := self._kernel, StretchedKernel
-        ):
+        kernel: Any = name in ("_parameters", "_rows") and self._kernel
+        if not isinstance(kernel, StretchedKernel):
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
-        if name == "_df":
-            return kernel.standard._df
-        require_memory(2.0 * kernel.standard._loc.size * self._loc.shape[-1])
-        scale = _factors.scaled(kernel.standard._rows, np.square(kernel.stretch[..., 0]))
-        whole = kernel.standard._like(self._loc, scale)
+        require_memory(2.0 * np.prod(kernel.shape, dtype=float) * self._loc.shape[-1])
+        whole = self._like(
+            self._loc, _factors.scaled(kernel.scale, np.square(kernel.stretch[..., 0]))
+        )
         self._rows, self._parameters = whole._rows, whole._parameters
         return getattr(self, name)
 
     def _entry_variances(self) -> Array:
         """The diagonal of the scale matrix."""
         if isinstance(kernel := self._kernel, StretchedKernel):
-            return np.asarray(_factors.variances(kernel.standard._rows) * np.square(kernel.stretch))
+            return np.asarray(_factors.variances(kernel.scale) * np.square(kernel.stretch))
         return _factors.variances(self._rows)
+
+    def _entry_scales(self) -> tuple[Array, Array]:
+        if isinstance(kernel := self._kernel, StretchedKernel):
+            return np.sqrt(_factors.variances(kernel.scale)), kernel.stretch
+        return np.sqrt(_factors.variances(self._rows)), np.ones(())
 
     def _like(self, loc: Array, scale: Factor) -> Self:
         """The same family with another location and scale."""
@@ -142,6 +165,9 @@ class VectorElliptical(Elliptical):
     def _having_seen(self, white: Array, loc: Array, scale: Factor) -> Self:
         """The conditional distribution, given entries with these whitened residuals."""
         return self._like(loc, scale)
+
+    def _variance(self) -> ArrayLike:
+        return np.asarray(self._variance_ratio()[..., None] * self._entry_variances())
 
     def _dense_scale(self) -> Array:
         return _factors.matrix(self._rows)
@@ -206,9 +232,9 @@ class MatrixElliptical(Elliptical):
     def _dense_scale(self) -> Array:
         return _factors.kronecker(_factors.matrix(self._rows), _factors.matrix(self._cols))
 
-    def _entry_scales(self) -> Array:
+    def _entry_scales(self) -> tuple[Array, Array]:
         rows, cols = (np.sqrt(_factors.variances(factor)) for factor in (self._rows, self._cols))
-        return np.asarray(rows[..., :, None] * cols[..., None, :])
+        return rows[..., :, None], cols[..., None, :]
 
     def _log_volume(self) -> Array:
         """log |∂X/∂Z|."""

@@ -10,7 +10,6 @@ from conjugant._typing import Array, ArrayLike
 from conjugant.distributions.base import Parameter
 from conjugant.distributions.entropies import wishart_entropy
 from conjugant.distributions.scalar import ScalarDistribution
-from conjugant.distributions.tails import gamma_quantile, gamma_tail
 
 LINKS = {"rate": 0, "scale": 1, "inverse": 2}  # Gamma::Link in the core
 
@@ -61,10 +60,10 @@ class Gamma(ScalarDistribution):
         return wishart_entropy(self._shape, 1, inverse=False) + np.log(self.scale)
 
     def _cdf(self, x: Array) -> ArrayLike:
-        return gamma_tail(self._standardize(np.maximum(x, 0)), False, self._shape)
+        return _core.gamma_cdf(self._standardize(x), self._shape)
 
     def _quantile(self, lower: Array, upper: Array) -> ArrayLike:
-        return self._restore(gamma_quantile(lower, upper, self._shape))
+        return self._restore(_core.gamma_quantile(lower, upper, self._shape))
 
     def _moment(self, k: int) -> ArrayLike:
         return np.asarray(np.prod([self._restore(self._shape + i) for i in range(k)], axis=0))
@@ -106,10 +105,10 @@ class InverseGamma(ScalarDistribution):
         return wishart_entropy(self._shape, 1, inverse=True) + np.log(self._scale)
 
     def _cdf(self, x: Array) -> ArrayLike:
-        return gamma_tail(self._scale / abs(np.maximum(x, 0)), True, self._shape)
+        return _core.gamma_survival(self._scale / abs(np.maximum(x, 0)), self._shape)
 
     def _quantile(self, lower: Array, upper: Array) -> ArrayLike:
-        return self._scale / gamma_quantile(upper, lower, self._shape)
+        return self._scale / _core.gamma_quantile(upper, lower, self._shape)
 
     def _moment(self, k: int) -> ArrayLike:
         product = np.prod([self._scale / (self._shape - i - 1) for i in range(k)], axis=0)

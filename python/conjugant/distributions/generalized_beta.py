@@ -10,7 +10,6 @@ from conjugant._typing import Array, ArrayLike
 from conjugant.distributions.base import Parameter, quiet
 from conjugant.distributions.entropies import wishart_entropy
 from conjugant.distributions.scalar import ScalarDistribution
-from conjugant.distributions.tails import beta_quantile, beta_tail
 
 
 @quiet
@@ -72,20 +71,13 @@ class GeneralizedBeta(ScalarDistribution):
         return np.asarray(first + second - total + _core.digamma_gap(n) + np.log(self._width / n))
 
     def _cdf(self, x: Array) -> ArrayLike:
-        # Measured from the nearer end, where the point has the most digits.
-        flip = self._high - x < x - self._low
-        inset = np.maximum(np.where(flip, self._high - x, x - self._low) / self._width, 0)
-        return beta_tail(inset, flip, *self._shapes(flip))
+        above, below = (x - self._low) / self._width, (self._high - x) / self._width
+        return _core.beta_cdf(above, below, self._a, self._b)
 
     def _quantile(self, lower: Array, upper: Array) -> ArrayLike:
-        below_middle, above_middle = (beta_tail(0.5, up, self._a, self._b) for up in (False, True))
-        flip = np.where(lower < upper, lower > below_middle, upper <= above_middle)
-        near, far = np.where(flip, upper, lower), np.where(flip, lower, upper)
-        inset = self._width * beta_quantile(near, far, *self._shapes(flip))
-        return np.asarray(np.where(flip, self._high - inset, self._low + inset))
-
-    def _shapes(self, flip: Array) -> tuple[Array, Array]:
-        return np.where(flip, self._b, self._a), np.where(flip, self._a, self._b)
+        odds = _core.beta_odds(lower, upper, self._a, self._b)
+        inset = self._width * (np.minimum(odds, 1) / (1 + odds))  # from the nearer end
+        return np.asarray(np.where(odds > 1, self._high - inset, self._low + inset))
 
     def _moment(self, k: int) -> ArrayLike:
         # Integration by parts of x^i (x - low)(high - x) p(x) gives a three-term recurrence.

@@ -2,6 +2,8 @@ from __future__ import annotations
 
 from typing import Self
 
+import numpy as np
+
 from conjugant import _core
 from conjugant._arguments import finite
 from conjugant._typing import Array, ArrayLike
@@ -36,7 +38,7 @@ class MatrixNormal(MatrixElliptical):
         self._kernel = _core.matrix_normal(loc, self._rows, self._cols)
 
     def elementwise(self) -> Normal:
-        return Normal(self._loc, sd=self._entry_scales())
+        return Normal(self._loc, sd=np.multiply(*self._entry_scales()))
 
     def _like(self, loc: Array, rows: _core.Factor, cols: _core.Factor) -> Self:
         return type(self)(loc, wrap(rows), wrap(cols))

@@ -11,7 +11,7 @@ from conjugant.covariance import MatrixLike, positive_definite, wrap
 from conjugant.distributions.base import Parameter, require_in_range
 from conjugant.distributions.elliptical import MatrixElliptical
 from conjugant.distributions.entropies import matrix_t_entropy
-from conjugant.distributions.student_t import StudentT, variance_ratio
+from conjugant.distributions.student_t import StudentT, student_mean, variance_ratio
 
 
 class MatrixT(MatrixElliptical):
@@ -64,7 +64,13 @@ class MatrixT(MatrixElliptical):
 
     def elementwise(self) -> StudentT:
         df = self._df[..., None, None]
-        return StudentT(df, self._loc, scale=self._entry_scales() / np.sqrt(df))
+        return StudentT(df, self._loc, scale=np.multiply(*self._entry_scales()) / np.sqrt(df))
+
+    def _mean(self) -> ArrayLike:
+        return student_mean(self._for_entries(self._df), self._loc)
+
+    def _standard_quantile(self, tail: Array) -> Array:
+        return np.asarray(_core.student_quantile(tail, 1 - tail, self._df) / np.sqrt(self._df))
 
     def _like(self, loc: Array, rows: _core.Factor, cols: _core.Factor) -> Self:
         return type(self)(self._df, loc, wrap(rows), wrap(cols))
@@ -75,7 +81,7 @@ class MatrixT(MatrixElliptical):
         return type(self)(self._df + white.shape[-2], loc, wrap(rows), wrap(cols))
 
     def _variance_ratio(self) -> Array:
-        return variance_ratio(self._df) / self._df
+        return np.asarray(variance_ratio(self._df) / self._df)
 
     def _entropy(self) -> ArrayLike:
         return matrix_t_entropy(self._df, *self.event_shape) + self._log_volume()

@@ -11,7 +11,7 @@ from conjugant.covariance import MatrixLike, positive_definite, wrap
 from conjugant.distributions.base import Parameter
 from conjugant.distributions.elliptical import VectorElliptical
 from conjugant.distributions.entropies import student_entropy
-from conjugant.distributions.student_t import StudentT, student_df, variance_ratio
+from conjugant.distributions.student_t import StudentT, student_df, student_mean, variance_ratio
 
 
 class MultivariateT(VectorElliptical):
@@ -29,7 +29,7 @@ class MultivariateT(VectorElliptical):
     """
 
     __slots__ = ("_df",)
-    df = Parameter()
+
     scale = Parameter()
 
     def __init__(self, df: ArrayLike, loc: ArrayLike, scale: MatrixLike) -> None:
@@ -37,6 +37,10 @@ class MultivariateT(VectorElliptical):
         scale, self._rows = positive_definite(scale, "scale", self._loc.shape[-1])
         self._parameters = {"df": self._df, "loc": self._loc, "scale": scale}
         self._kernel = _core.multivariate_t(self._df, self._loc, self._rows)
+
+    @property
+    def df(self) -> Array:
+        return self._df[()]
 
     @property
     def loc(self) -> Array:
@@ -55,6 +59,12 @@ class MultivariateT(VectorElliptical):
     def elementwise(self) -> StudentT:
         scale = np.sqrt(self._entry_variances())
         return StudentT(self._df[..., None], self._loc, scale=scale)
+
+    def _mean(self) -> ArrayLike:
+        return student_mean(self._for_entries(self._df), self._loc)
+
+    def _standard_quantile(self, tail: Array) -> Array:
+        return _core.student_quantile(tail, 1 - tail, self._df)
 
     def _like(self, loc: Array, scale: _core.Factor) -> Self:
         return type(self)(self._df, loc, wrap(scale))

@@ -7,7 +7,7 @@ from conjugant._arguments import exactly_one, finite, positive
 from conjugant._typing import Array, ArrayLike
 from conjugant.distributions.base import LOG_TWO_PI
 from conjugant.distributions.scalar import ScalarDistribution
-from conjugant.distributions.tails import special
+from conjugant.distributions.special import special
 
 
 class Normal(ScalarDistribution):

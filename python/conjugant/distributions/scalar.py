@@ -14,11 +14,12 @@ class ScalarDistribution(Distribution):
 
     __slots__ = ()
 
+    @quiet
     def cdf(self, x: ArrayLike) -> Array:
         """P(X <= x). It keeps its relative accuracy far into the lower tail."""
         points = as_real(x, "x")
         shape = broadcast_batches(x=points.shape, distribution=self.batch_shape)
-        return filled(quiet(self._cdf)(points), shape)
+        return filled(self._cdf(points), shape)
 
     def icdf(self, prob: ArrayLike) -> Array:
         """The quantile: the x at which `cdf` equals prob."""
@@ -33,13 +34,15 @@ class ScalarDistribution(Distribution):
         tail = (1 - probability(prob, "prob")) / 2
         return self._quantiles(tail, 1 - tail), self._quantiles(1 - tail, tail)
 
+    @quiet
     def moment(self, k: int) -> Array:
         """The raw moment E[X^k]: inf or NaN where it does not exist."""
-        return self._entrywise(quiet(self._moment)(whole_number(k, "k")))
+        return self._entrywise(self._moment(whole_number(k, "k")))
 
+    @quiet
     def _quantiles(self, lower: Array, upper: Array) -> Array:
         shape = broadcast_batches(prob=lower.shape, distribution=self.batch_shape)
-        x, is_nan = quiet(self._quantile)(lower, upper), np.isnan(lower)
+        x, is_nan = self._quantile(lower, upper), np.isnan(lower)
         return filled(np.where(is_nan, np.nan, x) if is_nan.any() else x, shape)
 
     def _cdf(self, x: Array) -> ArrayLike:

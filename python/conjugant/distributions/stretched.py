@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from conjugant._arguments import as_real, broadcast_batches
+from conjugant._core import Factor
 from conjugant._typing import Array, ArrayLike, Shape
+from conjugant.covariance import wrap
 
 if TYPE_CHECKING:
     from conjugant.distributions.elliptical import VectorElliptical
@@ -16,15 +19,27 @@ if TYPE_CHECKING:
 class StretchedKernel:
     """Stands in for the core's kernel of loc + stretch · Z, with no matrix for each item."""
 
-    def __init__(self, standard: VectorElliptical, loc: Array, stretch: Array) -> None:
-        """`standard` is Z, with location 0 and the whole batch shape. stretch is (..., 1)."""
-        self.standard, self.loc, self.stretch = standard, loc, stretch
+    def __init__(
+        self,
+        family: type[VectorElliptical],
+        df: tuple[Array, ...],
+        loc: Array,
+        scale: Factor,
+        stretch: Array,
+    ) -> None:
+        """Z is of this family, with the location 0 and this scale. stretch is (..., 1)."""
+        self.family, self.df, self.loc, self.scale, self.stretch = family, df, loc, scale, stretch
+        self.shape = np.broadcast(loc, stretch).shape
+
+    @cached_property
+    def standard(self) -> VectorElliptical:
+        return self.family(*self.df, np.zeros(self.shape), wrap(self.scale))  # type: ignore[call-arg]
 
     def batch_shape(self) -> Shape:
-        return self.standard.batch_shape
+        return self.shape[:-1]
 
     def event_shape(self) -> Shape:
-        return self.standard.event_shape
+        return self.shape[-1:]
 
     def logpdf(self, x: ArrayLike) -> Array:
         points = as_real(x, "x")

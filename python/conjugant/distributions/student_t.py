@@ -8,12 +8,15 @@ from conjugant._typing import Array, ArrayLike
 from conjugant.distributions.base import Parameter
 from conjugant.distributions.entropies import student_entropy
 from conjugant.distributions.scalar import ScalarDistribution
-from conjugant.distributions.tails import student_quantile, student_tail
 
 
 def student_df(df: ArrayLike) -> Array:
     """Degrees of freedom: positive, and infinite for the normal limit."""
     return _core.parameter(df, "df", 0, 0.0, True)
+
+
+def student_mean(df: Array, loc: Array) -> Array:
+    return np.where(df > 1, loc, np.inf)
 
 
 def variance_ratio(df: Array) -> Array:
@@ -61,7 +64,7 @@ class StudentT(ScalarDistribution):
         return np.positive(given["precision"]) if "precision" in given else self._scale**-2
 
     def _mean(self) -> ArrayLike:
-        return np.where(self._df > 1, self._loc, np.inf)
+        return student_mean(self._df, self._loc)
 
     def _mode(self) -> ArrayLike:
         return self._loc
@@ -73,12 +76,10 @@ class StudentT(ScalarDistribution):
         return student_entropy(self._df, 1) + np.log(self._scale)
 
     def _cdf(self, x: Array) -> ArrayLike:
-        t = (x - self._loc) / self._scale
-        tail = student_tail(abs(t), self._df)
-        return np.where(t > 0, 1 - tail, tail)
+        return _core.student_cdf((x - self._loc) / self._scale, self._df)
 
     def _quantile(self, lower: Array, upper: Array) -> ArrayLike:
-        return self._loc + self._scale * student_quantile(lower, upper, self._df)
+        return self._loc + self._scale * _core.student_quantile(lower, upper, self._df)
 
     def _moment(self, k: int) -> ArrayLike:
         if k in (1, 2):

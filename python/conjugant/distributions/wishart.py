@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from conjugant import _core, _factors
-from conjugant._arguments import as_shape, random_key
+from conjugant._arguments import as_shape, everywhere, random_key
 from conjugant._typing import Array, ArrayLike, Seed, Selection, Size
 from conjugant.covariance import MatrixLike, positive_definite, wrap
 from conjugant.distributions.base import Distribution, Parameter, require_in_range
@@ -50,12 +50,14 @@ class WishartFamily(Distribution):
         return type(self)(df, wrap(_factors.marginal(self._scale, keep)))
 
     def _matrices(self) -> tuple[Array, Array]:
-        """df and the scale, both with two event axes."""
-        return self._df[..., None, None], np.asarray(self._parameters["scale"])
+        """df and the scale, in shapes that broadcast."""
+        df = self._df[..., None, None] if self._df.ndim else self._df[()]
+        return df, np.asarray(self._parameters["scale"])
 
-    def _products(self) -> Array:
+    @staticmethod
+    def _products(scale: Array) -> Array:
         """ΨᵢᵢΨⱼⱼ."""
-        diagonal = _factors.variances(self._scale)
+        diagonal = scale.diagonal(0, -2, -1)
         return np.asarray(diagonal[..., :, None] * diagonal[..., None, :])
 
     def _entropy(self) -> ArrayLike:
@@ -94,7 +96,7 @@ class Wishart(WishartFamily):
 
     def _variance(self) -> ArrayLike:
         df, scale = self._matrices()
-        return np.asarray(df * (scale**2 + self._products()))
+        return np.asarray(df * (scale**2 + self._products(scale)))
 
 
 class InverseWishart(WishartFamily):
@@ -133,7 +135,7 @@ class InverseWishart(WishartFamily):
         return InverseGamma(shape, scale=_factors.variances(self._scale) / 2)
 
     def _if_finite(self, moment: Array, spare: Array, needed: int) -> Array:
-        if (spare > needed).all():
+        if everywhere(spare > needed):
             return moment
         missing = np.where((spare > 0) | np.eye(self._p, dtype=bool), np.inf, np.nan)
         return np.where(spare > needed, moment, missing)
@@ -150,5 +152,9 @@ class InverseWishart(WishartFamily):
     def _variance(self) -> ArrayLike:
         df, scale = self._matrices()
         spare = df - (self._p + 1)
-        value = ((spare + 2) * (scale / spare) ** 2 + self._products() / spare) / (spare + 1)
-        return self._if_finite(value / (spare - 2), spare, 2)
+        mean = scale / spare
+        value = self._products(mean)
+        value *= spare / (spare + 2)
+        value += np.square(mean, out=mean)
+        value *= (spare + 2) / (spare + 1) / (spare - 2)
+        return self._if_finite(value, spare, 2)

@@ -16,8 +16,8 @@ from conjugant.distributions.base import LOG_TWO_PI, Distribution, quiet
 from conjugant.distributions.gamma import InverseGamma
 from conjugant.distributions.generalized_beta import Uniform
 from conjugant.distributions.normal import Normal
+from conjugant.distributions.special import special
 from conjugant.distributions.tabulated import Tabulated
-from conjugant.distributions.tails import special
 from conjugant.models import moments as mo
 from conjugant.models.exact import Posterior
 from conjugant.models.terms import Terms
@@ -178,19 +178,12 @@ class Bounded(Posterior):
     def log_evidence(self) -> Array:
         return self._marginal[1][()]
 
-    def project(self, z: Array) -> Any:
+    def _refuse_rows(self, *args: Any) -> Any:
         raise ValueError(
             "under a Uniform prior, predictions have no closed form; use `sample(...).predictive()`"
         )
 
-    def predictive(self, z: Array, noise: Array) -> Any:
-        return self.project(z)
-
-    def joint_predictive(self, z: Array, noise_root: Array) -> Any:
-        return self.project(z)
-
-    def leave_one_out(self, z: Array, weights: Array) -> Any:
-        return self.project(z)
+    predictive = joint_predictive = leave_one_out = _refuse_rows  # type: ignore[assignment]
 
     def _unknown(self, mean: Array, variance: Array) -> dict[str, Array]:
         pairs = [("coef", mean, self.priors.mean), ("cov", variance, self.priors.spread)]

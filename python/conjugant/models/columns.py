@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from conjugant import frames
+from conjugant._arguments import require_finite_table
 from conjugant._storage import Stored
 from conjugant.frames import Names
 
@@ -23,13 +22,8 @@ class Columns(Stored):
         return self._finite(frames.matched(X, self.predictors, argument), X, argument)
 
     def _finite(self, x: Any, given: Any, argument: str) -> Any:
-        if x is not given and self.predictors and x.ndim == 2 and not np.isfinite(x).all():
-            row, column = np.argwhere(~np.isfinite(x))[0]
-            raise ValueError(
-                f"{argument} holds {x[row, column]} in row {row}, column"
-                f" {self.predictors[column]!r}; it must be finite"
-            )
-        return x
+        is_labelled = x is not given and self.predictors and x.ndim == 2
+        return require_finite_table(argument, x, self.predictors) if is_labelled else x
 
     def split(self, X: Any, Y: Any) -> tuple[Any, Any]:
         """The arrays of a regression. Y may be left out if the frame X holds the responses too."""

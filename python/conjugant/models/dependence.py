@@ -34,7 +34,14 @@ def weights_at(table: Array, rho: ArrayLike) -> tuple[Array, Array]:
     return (a + b * rho) / (c + d * rho), np.log(c + d * rho) @ repeats
 
 
+def precision_diagonal(terms: list[Term], weights: Array) -> Array:
+    """The diagonal of Φ⁻¹, along a last axis, given the pieces' weights."""
+    return np.asarray(sum(weights[..., j, None] * c * d.power(2).sum(0) for j, c, d in terms))
+
+
 def _stacked(top: Array, bottom: Array) -> Array:
+    if top.shape[:-2] == bottom.shape[:-2]:
+        return np.concatenate([top, bottom], axis=-2)
     return _factors.side_by_side(top.mT, bottom.mT).mT
 
 
@@ -74,9 +81,8 @@ class Data(Stored):
         """The combination of old rows [1 X Y] whose residual the new rows expect."""
         if not link.pull.any():
             return 0.0
-        return np.asarray(
-            link.pull[..., None] * mo.with_constant(self.anchors[..., link.anchor, :], 1.0)
-        )
+        anchors = mo.with_constant(self.anchors[..., link.anchor, :], 1.0)
+        return np.asarray(link.pull[..., None] * anchors)
 
     def select(self, index: Any, batch: Shape) -> Self:
         return self._from_state({
@@ -154,17 +160,14 @@ class Series(Data):
         self.first, self.anchors = first, anchors
 
     @classmethod
-    def of(cls, z: Array) -> Self:
-        before, after = z[..., :-1, :] / 2, z[..., 1:, :] / 2
-        differences = mo.absorb(Rows.of_responses(after - before), constant=0.0)
-        ends = z[..., [0, -1], :] if z.shape[-2] else np.zeros((*z.shape[:-2], 2, z.shape[-1]))
-        return cls(
-            differences,
-            mo.absorb(Rows.of_responses(after + before)),
-            ends[..., :1, :],
-            ends[..., 1:, :],
-            z.shape[-2],
-        )
+    def of(cls, rows: Rows) -> Self:
+        differences = mo.absorb(rows, constant=0.0, pairing=-1.0)
+        n, width = rows.y.shape[-2], differences.shape[-1] - 1
+        if n == 0:
+            ends = np.zeros((*rows.batch_shape, 2, width))
+        else:  # one that is not finite has been refused above, unless it is the only row
+            ends = rows.each(lambda a: a[..., [0, -1], :]).joined()
+        return cls(differences, mo.absorb(rows, pairing=1.0), ends[..., :1, :], ends[..., 1:, :], n)
 
     @property
     def count(self) -> Array:
@@ -192,7 +195,7 @@ class Series(Data):
         """This series, continued by the other."""
         if self.length == 0 or other.length == 0:
             return other if self.length == 0 else self
-        seam = self.of(_stacked(self.anchors, other.first))
+        seam = self.of(Rows.of_responses(_stacked(self.anchors, other.first)))
         differences, middles = (
             _core.merge(
                 _core.merge(getattr(self, name), 1.0, getattr(seam, name)),

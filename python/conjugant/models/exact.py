@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from conjugant import _core, _factors
-from conjugant._arguments import at_batch_index
+from conjugant._arguments import at_batch_index, broadcast_batches, everywhere
 from conjugant._core import Factor
 from conjugant._typing import Array, Seed, Shape
 from conjugant.covariance import wrap
@@ -20,6 +20,7 @@ from conjugant.distributions.multivariate_normal import MultivariateNormal
 from conjugant.distributions.multivariate_t import MultivariateT
 from conjugant.distributions.wishart import InverseWishart
 from conjugant.models import moments as mo
+from conjugant.models.rows import Lines
 from conjugant.models.terms import Beliefs, Terms
 
 
@@ -40,11 +41,13 @@ class LocationOnly:
 
 def per_row(factor: Factor) -> Factor:
     """The factor with one more batch axis, to broadcast along rows."""
-    return _factors.make(_factors.CHOLESKY, _factors.lower(factor)[..., None, :, :])
+    return Factor(
+        _factors.CHOLESKY, _factors.lower(factor)[..., None, :, :], factor.log_det[..., None]
+    )
 
 
 class Posterior:
-    """What all closed forms share. Rows z are [1 X Y], or any linear combination of such rows."""
+    """What all closed forms share."""
 
     def __init__(self, terms: Terms, moments: Array) -> None:
         self.terms, self.moments, self.k = terms, terms.reduced(moments), terms.free_rows
@@ -52,7 +55,7 @@ class Posterior:
 
     @cached_property
     def batch_shape(self) -> Shape:
-        return np.broadcast_shapes(self.moments.shape[:-2], self.terms.batch_shape)
+        return broadcast_batches(data=self.moments.shape[:-2], prior=self.terms.batch_shape)
 
     @cached_property
     def _parameters(self) -> tuple[Array, Array, Factor, Factor]:
@@ -69,7 +72,12 @@ class Posterior:
 
     @property
     def proper(self) -> Array:
-        return np.broadcast_to(self._parameters[0] < 0, self.batch_shape)
+        proper = np.asarray(self._parameters[0] < 0)
+        return (
+            proper
+            if proper.shape == self.batch_shape
+            else np.broadcast_to(proper, self.batch_shape)
+        )
 
     def reason(self, improper: Array) -> str:
         """Why the first of these items is improper."""
@@ -100,21 +108,33 @@ class Posterior:
         )
 
     def require_proper(self) -> None:
-        if not self.proper.all():
+        if not everywhere(self.proper):
             raise ValueError(self.reason(~self.proper))
 
-    def project(self, z: Array) -> tuple[Array, Array]:
-        """For rows (..., r, m): the w with w'w = x'Vₙx, and the residuals from the
-        posterior mean."""
-        terms, k = self.terms, self.k
-        if terms.known_coef is not None:
-            residual = terms.residual(z, terms.known_coef) + np.zeros((*self.batch_shape, 1, 1))
-            return residual[..., :0], residual
-        z = z - z[..., :1] * mo.shift(self.moments)[..., None, :] if terms.intercept else z[..., 1:]
-        white = (
-            _factors.make(_factors.CHOLESKY, self._upper[..., :k, :k].mT).whiten(z[..., :k].mT).mT
+    @cached_property
+    def _projection(self) -> tuple[Factor, Array, Array]:
+        """The core's `Projection`, with an axis for the rows."""
+        k, lower = self.k, self._upper.mT[..., None, :, :]
+        shift = mo.shift(self.moments)[..., None, :] * self.terms.intercept
+        return (
+            _factors.make(_factors.CHOLESKY, lower[..., :k, :k]),
+            lower[..., k:, :k].copy(),
+            shift,
         )
-        return white, z[..., k:] - white @ self._upper[..., :k, k:]
+
+    def project(
+        self, z: Lines, noise: Factor | None = None, keeps_white: bool = False
+    ) -> tuple[Array, Array, Array]:
+        """For each row: a w with w'w = x'Vₙx if it is kept, that leverage, and the excess Bₙ'x - y.
+
+        Given a noise, the last is the excess's squared distance under it.
+        """
+        terms, noise = self.terms, noise and per_row(noise)
+        if terms.known_coef is None:
+            return _core.project(*self._projection, z, noise, keeps_white)
+        excess = np.zeros((*self.batch_shape, 1, 1)) - terms.residual(z.joined(), terms.known_coef)
+        last = _factors.squared_norm(noise.whiten(excess[..., None]), 2) if noise else excess
+        return excess[..., :0], np.zeros(excess.shape[:-1]), last
 
     def coef(self) -> Any:
         raise NotImplementedError
@@ -126,14 +146,14 @@ class Posterior:
         """With vague parts, up to their constant. NaN where the posterior is improper."""
         raise NotImplementedError
 
-    def predictive(self, z: Array, noise: Array) -> Any:
-        """Of each of the rows (..., r, m), whose own noise has the variances (..., r) times Σ."""
+    def predictive(self, z: Lines, noise: Array | float) -> Any:
+        """Of each of the r rows, whose own noise has the variances (..., r) times Σ."""
         raise NotImplementedError
 
-    def joint_predictive(self, z: Array, noise_root: Array) -> Any:
+    def joint_predictive(self, z: Lines, noise_root: Array) -> Any:
         raise NotImplementedError
 
-    def leave_one_out(self, z: Array, weights: Array) -> tuple[Array, Array]:
+    def leave_one_out(self, z: Lines, weights: Array) -> tuple[Array, Array]:
         """Each row's log-density given the others, and the share of digits that this kept."""
         raise NotImplementedError
 
@@ -150,7 +170,7 @@ class UnknownCovariance(Posterior):
     def df(self) -> Array:
         df = np.asarray(self.terms.df + (mo.count(self.moments) - self.terms.flat_rows))
         # One value for a batch that shares it, so that its gamma functions are computed once.
-        return np.asarray(df.flat[0]) if df.size and (df == df.flat[0]).all() else df
+        return np.asarray(df.flat[0]) if df.ndim and df.size and (df == df.flat[0]).all() else df
 
     @property
     def student_df(self) -> Array:
@@ -158,7 +178,7 @@ class UnknownCovariance(Posterior):
 
     def coef(self) -> Any:
         fault, loc, rows, scale = self._parameters
-        if (fault >= 0).any():
+        if not everywhere(fault < 0):
             if (unplaced := (fault >= 0) & (fault < self.k)).any():
                 raise ValueError(self.reason(unplaced))
             return LocationOnly(loc.copy(), self.reason(fault >= 0))
@@ -181,30 +201,30 @@ class UnknownCovariance(Posterior):
             else self._evidence.copy()
         )
 
-    def predictive(self, z: Array, noise: Array) -> MultivariateT:
-        (white, residual), df = self.project(z), self.student_df[..., None]
-        multiplier = (noise + _factors.squared_norm(white, 1)) / df
+    def predictive(self, z: Lines, noise: Array | float) -> MultivariateT:
+        (_, leverage, excess), df = self.project(z), self.student_df[..., None]
+        multiplier = (noise + leverage) / df
         scale = per_row(self._parameters[3])
         return MultivariateT._stretched(
-            (df if self.df.ndim else self.student_df,), -residual, scale, multiplier
+            (df if self.df.ndim else self.student_df,), excess, scale, multiplier
         )
 
-    def joint_predictive(self, z: Array, noise_root: Array) -> MatrixT:
-        white, residual = self.project(z)
+    def joint_predictive(self, z: Lines, noise_root: Array) -> MatrixT:
+        white, _, excess = self.project(z, keeps_white=True)
         rows = _factors.from_root(_factors.side_by_side(noise_root, white))
-        return MatrixT(self.student_df, -residual, wrap(rows), wrap(self._parameters[3]))
+        return MatrixT(self.student_df, excess, wrap(rows), wrap(self._parameters[3]))
 
-    def leave_one_out(self, z: Array, weights: Array) -> tuple[Array, Array]:
-        (white, residual), scale, p = self.project(z), self._parameters[3], self.terms.p
+    def leave_one_out(self, z: Lines, weights: Array) -> tuple[Array, Array]:
+        scale, p = self._parameters[3], self.terms.p
+        _, leverage, distance = self.project(z, scale)
         # Without the row, |Vₙ⁻¹| shrinks by the factor `kept` and |Ψₙ| by 1 - `explained`.
-        kept = 1 - weights * _factors.squared_norm(white, 1)
-        explained = weights * _factors.squared_norm(scale.whiten(residual.mT).mT, 1) / kept
+        kept = 1 - weights * leverage
+        explained = weights * distance / kept
         df = self.df[..., None] - 1
         a = (df - (p - 1)) / 2
-        density = _core.log_gamma_ratio(a, p / 2) + p / 2 * (np.log(a * weights * kept) - LOG_PI)
-        return density + (df * np.log1p(-explained) - scale.log_det[..., None]) / 2, kept * (
-            1 - explained
-        ) * (a > 0)
+        density = _core.log_gamma_ratio(a, p / 2) + p / 2 * (_core.log(a * weights * kept) - LOG_PI)
+        density += (df * _core.log1p(-explained) - scale.log_det[..., None]) / 2
+        return density, kept * (1 - explained) * (a > 0)
 
     def sample(self, size: Shape, rng: Seed) -> dict[str, Array]:
         if self.k == 0:
@@ -253,20 +273,19 @@ class KnownCovariance(Posterior):
         distance = _factors.squared_norm(self.noise.whiten(scatter.values), 2)
         return np.where(self.proper, (terms.p * volumes - normalisers - distance) / 2, np.nan)[()]
 
-    def predictive(self, z: Array, noise: Array) -> MultivariateNormal:
-        white, residual = self.project(z)
-        multiplier = noise + _factors.squared_norm(white, 1)
-        return MultivariateNormal._stretched((), -residual, per_row(self.noise), multiplier)
+    def predictive(self, z: Lines, noise: Array | float) -> MultivariateNormal:
+        _, leverage, excess = self.project(z)
+        return MultivariateNormal._stretched((), excess, per_row(self.noise), noise + leverage)
 
-    def joint_predictive(self, z: Array, noise_root: Array) -> Any:
-        white, residual = self.project(z)
+    def joint_predictive(self, z: Lines, noise_root: Array) -> Any:
+        white, _, excess = self.project(z, keeps_white=True)
         rows = _factors.from_root(_factors.side_by_side(noise_root, white))
-        return MatrixNormal(-residual, wrap(rows), wrap(self.noise))
+        return MatrixNormal(excess, wrap(rows), wrap(self.noise))
 
-    def leave_one_out(self, z: Array, weights: Array) -> tuple[Array, Array]:
-        white, residual = self.project(z)
-        kept = 1 - weights * _factors.squared_norm(white, 1)
-        distance = weights * _factors.squared_norm(self.noise.whiten(residual.mT).mT, 1) / kept
+    def leave_one_out(self, z: Lines, weights: Array) -> tuple[Array, Array]:
+        _, leverage, distance = self.project(z, self.noise)
+        kept = 1 - weights * leverage
+        distance = weights * distance / kept
         normaliser = (
             self.terms.p * (np.log(weights * kept) - LOG_TWO_PI) - self.noise.log_det[..., None]
         )
@@ -306,11 +325,13 @@ class Flattened(KnownCovariance):
         y = self.noise.whiten(z[..., 1 + terms.q :].mT).mT
         return mo.with_constant(_factors.side_by_side(design, y.reshape(*y.shape[:-2], -1, 1)), 0.0)
 
-    def _projected(self, z: Array) -> tuple[Array, Array]:
+    def _projected(self, z: Lines) -> tuple[Array, Array]:
         """As `project`, in whitened responses: (..., r, p, kp) and (..., r, p, 1)."""
-        white, residual = self.inner.project(self._whitened(z))
-        shape = (*white.shape[:-2], z.shape[-2], self.terms.p)
-        return white.reshape(*shape, white.shape[-1]), residual.reshape(*shape, 1)
+        rows, p = z.joined(), self.terms.p
+        inner = Lines.split(self._whitened(rows), self.k * p)
+        white, _, excess = self.inner.project(inner, keeps_white=True)
+        shape = (*white.shape[:-2], rows.shape[-2], p)
+        return white.reshape(*shape, white.shape[-1]), excess.reshape(*shape, 1)
 
     def coef(self) -> Any:
         self.require_proper()
@@ -319,25 +340,25 @@ class Flattened(KnownCovariance):
     def log_evidence(self) -> Array:
         return self.inner.log_evidence()
 
-    def predictive(self, z: Array, noise: Array) -> MultivariateNormal:
-        (white, residual), color = self._projected(z), per_row(self.noise).color
+    def predictive(self, z: Lines, noise: Array | float) -> MultivariateNormal:
+        (white, excess), color = self._projected(z), per_row(self.noise).color
         own = np.sqrt(noise)[..., None, None] * np.eye(self.terms.p)
         cov = _factors.from_root(color(_factors.side_by_side(own, white)))
-        return MultivariateNormal(-color(residual)[..., 0], wrap(cov))
+        return MultivariateNormal(color(excess)[..., 0], wrap(cov))
 
-    def joint_predictive(self, z: Array, noise_root: Array) -> MultivariateNormal:
-        white, residual = (per_row(self.noise).color(a) for a in self._projected(z))
+    def joint_predictive(self, z: Lines, noise_root: Array) -> MultivariateNormal:
+        white, excess = (per_row(self.noise).color(a) for a in self._projected(z))
         own = _factors.kronecker(noise_root, _factors.lower(self.noise))
         batch = white.shape[:-3]
         cov = _factors.from_root(
             _factors.side_by_side(own, white.reshape(*batch, -1, white.shape[-1]))
         )
-        return MultivariateNormal(-residual.reshape(*batch, -1), wrap(cov))
+        return MultivariateNormal(excess.reshape(*batch, -1), wrap(cov))
 
-    def leave_one_out(self, z: Array, weights: Array) -> tuple[Array, Array]:
-        (white, residual), p = self._projected(z), self.terms.p
+    def leave_one_out(self, z: Lines, weights: Array) -> tuple[Array, Array]:
+        (white, excess), p = self._projected(z), self.terms.p
         kept, axes = np.linalg.eigh(np.eye(p) - weights[..., None, None] * (white @ white.mT))
-        distance = weights * ((axes.mT @ residual)[..., 0] ** 2 / kept).sum(-1)
+        distance = weights * ((axes.mT @ excess)[..., 0] ** 2 / kept).sum(-1)
         normaliser = (
             np.log(weights[..., None] * kept).sum(-1)
             - p * LOG_TWO_PI

@@ -17,7 +17,7 @@ from conjugant.models.dependence import Groups, Independent, Series
 from conjugant.models.exact import Posterior, UnknownCovariance
 from conjugant.models.forecast import simulate_paths
 from conjugant.models.leave_one_out import leave_one_out
-from conjugant.models.rows import Rows
+from conjugant.models.rows import Lines, Rows
 from conjugant.models.terms import Terms
 from conjugant.results.result import Result
 from conjugant.results.summary import Axes, Summary, interval_headings
@@ -38,10 +38,8 @@ def figures_of(marginal: Distribution, prob: float, matrix: Shape = ()) -> dict[
     """
     d: Any = marginal
     if hasattr(d, "diagonal"):
-        on_diagonal = np.eye(d.event_shape[0], dtype=bool)
-        bounds = [
-            np.where(on_diagonal, end[..., None], np.nan) for end in d.diagonal().interval(prob)
-        ]
+        bounds: Any = np.full((2, *d.batch_shape, *d.event_shape), np.nan)
+        np.einsum("...ii->...i", bounds)[...] = d.diagonal().interval(prob)
     else:
         bounds = d.interval(prob)
     shape = d.batch_shape + (matrix if matrix and len(d.event_shape) == 1 else d.event_shape)
@@ -50,7 +48,7 @@ def figures_of(marginal: Distribution, prob: float, matrix: Shape = ()) -> dict[
         (d.mean(), np.sqrt(d.variance()), *bounds),
         strict=True,
     )
-    return {heading: np.reshape(values, shape) for heading, values in columns}
+    return {heading: values.reshape(shape) for heading, values in columns}
 
 
 class Fit(Result):
@@ -122,22 +120,25 @@ class Fit(Result):
 
     def log_evidence(self) -> Array:
         """The log marginal likelihood of the data. It needs a proper prior."""
-        if not self._terms.is_proper:
+        terms, data = self._terms, self._data
+        if not terms.is_proper:
             raise ValueError(
-                "the evidence needs a proper prior for every unknown parameter,"
-                " the intercept included;"
-                " `log_bayes_factor` can compare fits that share their vague part"
+                "the evidence needs a proper prior for every unknown parameter, the intercept"
+                " included; `log_bayes_factor` can compare fits that share their vague part"
             )
+        # The short way for a stream, which asks for nothing else. A proper prior cannot fail.
+        if (
+            self._solved is None
+            and terms.is_plain
+            and type(data) is Independent
+            and data.has_scatter
+        ):
+            return terms.rows.evidence(data.moments)
         return self._relative_log_evidence()
 
     def _relative_log_evidence(self) -> Array:
-        terms, data = self._terms, self._data
-        if type(data) is Independent and not data.has_scatter:
+        if type(self._data) is Independent and not self._data.has_scatter:
             raise ValueError("the evidence needs the scatter; give it to update_from_summary")
-        if self._solved is None and type(data) is Independent and terms.is_plain:  # the short way
-            evidence = terms.rows.evidence(data.moments)
-            if (evidence == evidence).all() if evidence.ndim else evidence == evidence:
-                return evidence
         self._posterior.require_proper()
         return self._posterior.log_evidence()
 
@@ -165,32 +166,33 @@ class Fit(Result):
         Under Markov the rows continue the series. Under a known matrix they are a new block with
         the same matrix, independent of the earlier ones.
         """
-        model, data = self._model, self._data
-        if Y is not None and weights is counts is groups is None and forget == 1 and not layout:
-            # The short way for a stream of single rows, once `loo` has let go of them.
-            is_stream = self._history is None and model._takes_single_rows
-            moments = _core.absorb_one_row(data.moments, X, Y) if is_stream else None
-            if moments is not None and len(Y) == self._terms.p:  # type: ignore[arg-type]
-                return Fit(model, self._terms, Independent(moments, data.has_scatter))
+        model, terms, data = self._model, self._terms, self._data
+        # The short way for a stream of single rows, once `loo` has let go of them.
+        is_stream = self._history is None and model._takes_single_rows
+        if is_stream and weights is counts is groups is None and forget == 1 and not layout:
+            moments = _core.absorb_one_row(data.moments, X, Y, terms.p)
+            if moments is not None:
+                return Fit(model, terms, Independent(moments, data.has_scatter))
         model._check_forget(forget)
         if is_lazy(X) or is_lazy(Y):
-            model._labels(groups, 0, False)
+            model._labels(groups, 0, False)  # it refuses groups that are missing or unwanted
             recent, rows, n = summarise_blocks(model, X, Y, weights, counts, forget, groups)
-            self._terms.require_widths(rows)
-            data = data.joined(recent) if forget == 1 else data.joined(recent, forget**n)
-            return Fit(model, self._terms, model._checked(data))
-        model._require_aligned(X, Y, groups)
-        rows = model._rows(X, Y, weights, counts, self._terms, layout)
-        self._terms.require_widths(rows)
+            terms.require_widths(rows)
+            return Fit(model, terms, self._followed_by(recent, forget**n))
+        rows, labels = model._further_rows(terms, X, Y, weights, counts, groups, layout)
         if forget != 1:
-            recent = Independent(mo.absorb(rows.forgetting(forget)))
-            return Fit(model, self._terms, data.joined(recent, forget ** rows.y.shape[-2]))
-        if groups is None and model._parameters["row_cov"] is None:
-            labels, data = None, Independent(mo.absorb(rows, data.moments), data.has_scatter)
+            recent = model._summarise(rows.forgetting(forget), None)
+            return Fit(model, terms, self._followed_by(recent, forget ** rows.y.shape[-2]))
+        if model._parameters["row_cov"] is None:
+            data = Independent(mo.absorb(rows, data.moments), data.has_scatter)
         else:
-            labels = model._labels(groups, rows.y.shape[-2], False)
-            data = model._checked(data.joined(model._summarise(rows, labels)))
-        return Fit(model, self._terms, data, self._history and self._extended(((rows, labels),)))
+            data = self._followed_by(model._summarise(rows, labels))
+        return Fit(model, terms, data, self._extended(((rows, labels),)))
+
+    def _followed_by(self, recent: Any, discount: float = 1.0) -> Any:
+        """Only independent rows can be discounted."""
+        data = self._data.joined(recent) if discount == 1 else self._data.joined(recent, discount)
+        return self._model._checked(data)
 
     def _require_exchangeable(self, verb: str) -> None:
         if isinstance(self._data, Series):
@@ -209,11 +211,8 @@ class Fit(Result):
         """The posterior without these rows. It raises where that would leave errors above 1e-8."""
         self._require_exchangeable("remove")
         model = self._model
-        model._require_aligned(X, Y, groups)
-        rows = model._rows(X, Y, weights, counts, self._terms, layout)
-        self._terms.require_widths(rows)
-        part = model._summarise(rows, model._labels(groups, rows.y.shape[-2], False))
-        return Fit(model, self._terms, self._data.without(part))
+        rows, labels = model._further_rows(self._terms, X, Y, weights, counts, groups, layout)
+        return Fit(model, self._terms, self._data.without(model._summarise(rows, labels)))
 
     def merge(self, other: Fit) -> Fit:
         """The posterior from the data of both fits, in which their common prior counts once."""
@@ -235,7 +234,7 @@ class Fit(Result):
             )
         if (self._terms.q, self._terms.p) != (other._terms.q, other._terms.p):
             raise ValueError("only fits with the same numbers of predictors and responses merge")
-        data = self._model._checked(self._data.joined(other._data))
+        data = self._followed_by(other._data)
         return Fit(self._model, self._terms, data, self._extended(other._history))
 
     def select(self, mask: Any) -> Fit:
@@ -287,18 +286,20 @@ class Fit(Result):
         posterior, count = self._posterior, x.shape[-2]
         posterior.require_proper()
         broadcast_batches(X_new=x.shape[:-2], fit=self.batch_shape)
-        link = self._data.link(self._model._rho, count, labels)
-        if noise is not None and _factors.size(noise) != count:
-            raise ValueError(
-                f"row_cov is for {_factors.size(noise)} rows, but {count} are asked for"
-            )
-        z = mo.with_constant(
-            _factors.side_by_side(x, np.zeros((count, self._terms.p))), 1.0
-        ) - self._data.carried(link)
-        noise, back = noise or link.noise, np.argsort(link.order)
-        if joint:
-            return posterior.joint_predictive(z, _factors.lower(noise)[..., back, :])
-        each = posterior.predictive(z, _factors.variances(noise)[..., back])
+        z = Lines(1.0, x, np.zeros((1, self._terms.p)))
+        variances: Array | float = 1.0
+        if joint or noise is not None or type(self._data) is not Independent:
+            link = self._data.link(self._model._rho, count, labels)
+            if noise is not None and _factors.size(noise) != count:
+                raise ValueError(
+                    f"row_cov is for {_factors.size(noise)} rows, but {count} are asked for"
+                )
+            z = Lines.split(z.joined() - self._data.carried(link), self._terms.q)
+            noise, back = noise or link.noise, np.argsort(link.order)
+            if joint:
+                return posterior.joint_predictive(z, _factors.lower(noise)[..., back, :])
+            variances = _factors.variances(noise)[..., back]
+        each = posterior.predictive(z, variances)
         return self._model._dress("rows", each if has_axis else each._without_last_batch_axis())
 
     def loo(self, X: ArrayLike | None = None, Y: ArrayLike | None = None, **options: Any) -> Array:

@@ -16,9 +16,9 @@ from conjugant._core import Factor
 from conjugant._typing import Array
 from conjugant.distributions.base import quiet
 from conjugant.models import moments as mo
-from conjugant.models.dependence import weights_at
+from conjugant.models.dependence import precision_diagonal, weights_at
 from conjugant.models.exact import Posterior
-from conjugant.models.rows import Rows
+from conjugant.models.rows import Lines, Rows
 
 if TYPE_CHECKING:
     from conjugant.models.linear import LinearModel
@@ -29,10 +29,7 @@ LEAST_SHARE_KEPT = 1e-4  # below it, a row dominates so much that the fit is mad
 def _precision_diagonal(model: LinearModel, data: Any, labels: Any) -> Array:
     if model._known_rows is not None:
         return _factors.precisions(model._known_rows)
-    weights = weights_at(data.pieces()[1], model._rho)[0]
-    return np.asarray(
-        sum(weights[..., j, None] * c * d.multiply(d).sum(0) for j, c, d in data.terms(labels))
-    )
+    return precision_diagonal(data.terms(labels), weights_at(data.pieces()[1], model._rho)[0])
 
 
 def _correlated_without(z: Array, row_cov: Factor, row: int) -> Array:
@@ -51,20 +48,20 @@ def leave_one_out(model: LinearModel, posterior: Posterior, rows: Rows, labels: 
             "these are not the fit's rows, or its arrays have been edited; give all its rows:"
             " fit.loo(X, Y)"
         )
-    z = mo.with_constant(rows.joined(), 1.0)
-    counts = np.ones(n) if rows.counts is None else rows.counts
+    counts = np.ones(1) if rows.counts is None else rows.counts
     row_cov = model._known_rows
-    weights = np.ones(n) if rows.weights is None else rows.weights
-    left_out = z
+    weights = np.ones(1) if rows.weights is None else rows.weights
+    left_out = Lines(1.0, rows.x, rows.y)
     if row_cov is not None or model._structure is not None:
+        z = left_out.joined()
         link = model._no_data(terms).link(model._rho, n, labels)
         row_cov = row_cov or link.noise
         weights = _precision_diagonal(model, data, labels)
         back = np.argsort(link.order)
         origin = mo.with_constant(np.median(z[..., 1:], axis=-2), 0.0)
         ordered = z[..., link.order, :] - origin[..., None, :]
-        left_out = _factors.solve(row_cov, ordered)[..., back, :] / weights[..., None]
-        left_out = left_out + left_out[..., :1] * origin[..., None, :]
+        z = _factors.solve(row_cov, ordered)[..., back, :] / weights[..., None]
+        left_out = Lines.split(z + z[..., :1] * origin[..., None, :], terms.q)
     density, share_kept = posterior.leave_one_out(left_out, weights)
     doubtful = ~(share_kept > LEAST_SHARE_KEPT) & (counts >= 1)
     for row in np.flatnonzero(doubtful.any(tuple(range(doubtful.ndim - 1)))):
@@ -81,6 +78,9 @@ def leave_one_out(model: LinearModel, posterior: Posterior, rows: Rows, labels: 
                 f"row {row}{at_batch_index(item)} cannot be left out: without it,"
                 f" {rest.reason(~rest.proper)}"
             )
-        predicted = rest.predictive(left_out[..., row, None, :], 1 / weights[..., row, None])
+        own = Lines.split(left_out.joined()[..., row, None, :], terms.q)
+        predicted = rest.predictive(
+            own, 1 / np.broadcast_to(weights, density.shape)[..., row, None]
+        )
         density[..., row] = predicted.logpdf(np.zeros(terms.p))[..., 0]
-    return np.where(counts >= 1, density, np.nan)
+    return density if rows.counts is None else np.where(counts >= 1, density, np.nan)

@@ -101,8 +101,8 @@ class LinearModel(Parametrised):
             return self
         model = object.__new__(type(self))
         for name, value in object.__getstate__(self)[1].items():  # type: ignore[index]
-            setattr(model, name, value)
-        model._columns, model._terms_by_width = columns, {}
+            setattr(model, name, value)  # `copy` would go through the pickled form, and check anew
+        model._columns = columns
         model._takes_single_rows &= type(columns) is Columns
         return model
 
@@ -167,10 +167,9 @@ class LinearModel(Parametrised):
 
     def _terms(self, q: int, p: int) -> Terms:
         if (q, p) not in self._terms_by_width:
-            terms = self._terms_by_width[q, p] = Terms(self._beliefs, q, p)
-            if self._columns:
-                terms.names = self._columns.predictors, self._columns.responses
-        return self._terms_by_width[q, p]
+            self._terms_by_width[q, p] = Terms(self._beliefs, q, p)
+        terms, columns = self._terms_by_width[q, p], self._columns
+        return terms.named(columns.predictors, columns.responses) if columns else terms
 
     @property
     def _rho(self) -> Any:
@@ -183,6 +182,23 @@ class LinearModel(Parametrised):
     def _known(self, terms: Terms) -> dict[str, Array]:
         known = {} if terms.known_coef is None else {"coef": terms.known_coef}
         return known | ({"cov": _factors.matrix(terms.known_cov)} if terms.known_cov else {})
+
+    def _further_rows(
+        self,
+        terms: Terms,
+        X: Any,
+        Y: Any,
+        weights: Any,
+        counts: Any,
+        groups: Any,
+        layout: dict[str, Any],
+        are_all: bool = False,
+    ) -> tuple[Rows, Any]:
+        """Rows for a fit that exists, and their groups. `are_all` says that they are its own."""
+        self._require_aligned(X, Y, groups, are_all)
+        rows = self._rows(X, Y, weights, counts, terms, layout)
+        terms.require_widths(rows)
+        return rows, self._labels(groups, rows.y.shape[-2], are_all)
 
     def _rows(
         self, X: Any, Y: Any, weights: Any, counts: Any, terms: Terms | None, layout: dict[str, Any]
@@ -199,12 +215,8 @@ class LinearModel(Parametrised):
         self, X: Any, Y: Any, options: dict[str, Any], terms: Terms
     ) -> tuple[Rows, Any]:
         """All the rows of a fit, and their groups."""
-        groups, weights, counts = (options.pop(k, None) for k in ("groups", "weights", "counts"))
-        self._require_aligned(X, Y, groups, True)
-        rows = self._rows(X, Y, weights, counts, terms, options)
-        terms.require_widths(rows)
-        labels = self._labels(groups, rows.y.shape[-2], True)
-        return rows, labels
+        weights, counts, groups = (options.pop(k, None) for k in ("weights", "counts", "groups"))
+        return self._further_rows(terms, X, Y, weights, counts, groups, options, are_all=True)
 
     def _require_imputable(self) -> None:
         """Raises if `sample` cannot take missing responses."""
@@ -252,9 +264,7 @@ class LinearModel(Parametrised):
             known = self._known_rows
             return Independent.whitened(rows, known) if known else Independent(mo.absorb(rows))
         return (
-            Series.of(rows.joined())
-            if labels is None
-            else self._checked(Groups.of(rows.joined(), labels))
+            Series.of(rows) if labels is None else self._checked(Groups.of(rows.joined(), labels))
         )
 
     def _checked(self, data: Data) -> Any:

@@ -19,6 +19,7 @@ from conjugant.models.dependence import Independent
 from conjugant.models.exact import LocationOnly
 from conjugant.models.fit import Fit, figures_of
 from conjugant.models.regression import Regression
+from conjugant.models.rows import Lines
 from conjugant.results.draws import Draws
 from conjugant.results.result import Result
 from conjugant.results.summary import Axes, Summary
@@ -206,7 +207,9 @@ class MatrixFit(Result):
         n, p = _factors.size(self._rows), inner._terms.p
         z = np.eye(n, n + p) if self._mean is None else -self._mean
         return self._oriented(
-            inner._posterior.joint_predictive(mo.with_constant(z, 0.0), _factors.lower(self._rows))
+            inner._posterior.joint_predictive(
+                Lines(0.0, z[..., :-p], z[..., -p:]), _factors.lower(self._rows)
+            )
         )
 
     def predictive(self) -> Any:

@@ -9,13 +9,16 @@ from __future__ import annotations
 import numpy as np
 
 from conjugant import _core
-from conjugant._arguments import finite, require
+from conjugant._arguments import broadcast_batches, finite, require
 from conjugant._typing import Array, ArrayLike
 from conjugant.models.rows import Rows
 
 
-def absorb(rows: Rows, earlier: Array | None = None, constant: float = 1.0) -> Array:
-    moments = _core.absorb(earlier, rows, constant)
+def absorb(
+    rows: Rows, earlier: Array | None = None, constant: float = 1.0, pairing: float = 0.0
+) -> Array:
+    """With a pairing of ±1, the rows are (the next ± this)/2."""
+    moments = _core.absorb(earlier, rows, constant, pairing)
     if moments is None:
         raise rows.non_finite_error()
     return moments
@@ -48,8 +51,8 @@ def discounted(moments: Array, factor: ArrayLike) -> Array:
 
 
 def with_counts(moments: Array, rows: ArrayLike, log_det_rows: ArrayLike) -> Array:
-    batch = np.broadcast_shapes(moments.shape[:-2], np.shape(rows), np.shape(log_det_rows))
-    result = np.broadcast_to(moments, batch + moments.shape[-2:]).copy()
+    result = np.empty(np.broadcast(count(moments), rows, log_det_rows).shape + moments.shape[-2:])
+    result[...] = moments
     result[..., -1, 0], result[..., -1, 1] = rows, log_det_rows
     return result
 
@@ -74,9 +77,10 @@ def from_pseudo_rows(
 
 def with_constant(z: Array, constant: ArrayLike) -> Array:
     """[constant, z] along the last axis."""
-    shape = np.broadcast_shapes(z.shape[:-1], np.shape(constant))
-    column = np.broadcast_to(constant, shape)[..., None]
-    return np.concatenate([column, np.broadcast_to(z, (*shape, z.shape[-1]))], axis=-1)
+    shape = broadcast_batches(rows=z.shape[:-1], constant=np.shape(constant))
+    result = np.empty((*shape, 1 + z.shape[-1]))
+    result[..., 0], result[..., 1:] = constant, z
+    return result
 
 
 def from_summary(n: ArrayLike, mean: Array, scatter: Array) -> Array:
@@ -115,6 +119,8 @@ def restricted(moments: Array, columns: Array) -> Array:
 
 def agree(first: Array, second: Array) -> bool:
     """Whether two moments are those of the same data, to the accuracy that `remove` keeps."""
+    if np.array_equal(first, second):
+        return True
     one, two = lower(first), pseudo_rows(second, shift(first))
     sizes = (abs(one).sum(-1) + 1e-7 * abs(shift(first)) * one[..., :1, 0] + 1e-300)[..., None]
     one, two = one / sizes, two / sizes

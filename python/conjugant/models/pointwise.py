@@ -10,7 +10,7 @@ from conjugant._memory import require_memory
 from conjugant._typing import Array
 from conjugant.distributions.multivariate_normal import MultivariateNormal
 from conjugant.models import moments as mo
-from conjugant.models.dependence import Term
+from conjugant.models.dependence import Term, precision_diagonal
 from conjugant.models.rows import Rows
 from conjugant.models.terms import Terms
 
@@ -30,11 +30,13 @@ def log_likelihoods(
     if "missing" in values:
         residuals[..., is_missing] += values["missing"]
     by_row = np.moveaxis(residuals, -2, 0).reshape(n, -1)
-    pulls, diagonal = np.zeros((n, *leading, p)), np.zeros((n, *leading, 1))
+    pulls = np.zeros((n, *leading, p))
+    diagonal = np.moveaxis(
+        np.broadcast_to(precision_diagonal(operator, weights), (*leading, n)), -1, 0
+    )[..., None]
     for piece, multiplier, d in operator:
         weight = multiplier * weights[..., piece, None]
         pulls += weight * (d.T @ (d @ by_row)).reshape(pulls.shape)
-        diagonal += weight * d.power(2).sum(0).reshape(n, 1, 1, 1)
 
     result, noise = np.zeros((n, *leading)), MultivariateNormal(np.zeros(p), values["cov"])
     patterns, pattern_of = np.unique(~is_missing, axis=0, return_inverse=True)

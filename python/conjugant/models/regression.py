@@ -133,7 +133,7 @@ class Regression(LinearModel):
         x = x if x.ndim > 1 else x.reshape(1, -1) if is_one_row else x[:, None]
         if q not in (None, x.shape[-1]):
             raise ValueError(f"X_new has {x.shape[-1]} columns, but the fit has {q} predictors")
-        return finite(x, "X_new", 2) if x.size else x, not is_one_row
+        return (x if np.isfinite(x).all() else finite(x, "X_new", 2)), not is_one_row
 
     def update_from_summary(
         self, *, n: ArrayLike, mean: ArrayLike, scatter: ArrayLike, responses: int | None = None

@@ -8,7 +8,7 @@ import numpy as np
 
 from conjugant._arguments import (
     as_real,
-    at_batch_index,
+    bad_entry_error,
     broadcast_batches,
     finite,
     positive,
@@ -31,6 +31,24 @@ def _per_row(value: ArrayLike, name: str, n: int) -> Array:
             f"{name} has shape {array.shape}, but needs one value for each of {n} rows"
         )
     return np.broadcast_to(array, (*array.shape[:-1], n))
+
+
+class Lines(NamedTuple):
+    """Rows [1 X Y], or any linear combinations of them. The parts broadcast against each other."""
+
+    one: Array | float  # (..., r)
+    x: Array  # (..., r, q)
+    y: Array  # (..., r, p)
+
+    @classmethod
+    def split(cls, z: Array, q: int) -> Lines:
+        return cls(z[..., 0], z[..., 1 : 1 + q], z[..., 1 + q :])
+
+    def joined(self) -> Array:
+        one, x, y = np.asarray(self.one)[..., None], self.x, self.y
+        shape = np.broadcast_shapes(*(part.shape[:-1] for part in (one, x, y)))
+        parts = [np.broadcast_to(part, shape + part.shape[-1:]) for part in (one, x, y)]
+        return np.concatenate(parts, axis=-1, dtype=float)
 
 
 class Rows(NamedTuple):
@@ -93,8 +111,9 @@ class Rows(NamedTuple):
 
     def joined(self) -> Array:
         """[X Y], as a new float64 array. It must be finite."""
-        batch = self.batch_shape
-        parts = [np.broadcast_to(a, batch + a.shape[-2:]) for a in (self.x, self.y)]
+        batch, parts = self.batch_shape, [self.x, self.y]
+        if batch:
+            parts = [np.broadcast_to(a, batch + a.shape[-2:]) for a in parts]
         z = np.concatenate(parts, axis=-1, dtype=float)
         if not np.isfinite(z).all():
             raise self.non_finite_error()
@@ -113,21 +132,13 @@ class Rows(NamedTuple):
         return self._replace(x=x, y=y)
 
     def non_finite_error(self) -> ValueError:
-        for name, array, bad in [
+        for name, table, bad in [
             ("X", self.x, ~np.isfinite(self.x)),
             (self.response, self.y, np.isinf(self.y)),
-            (self.response, self.y, np.isnan(self.y)),
         ]:
             if bad.any():
-                *item, row, column = index = np.unravel_index(bad.argmax(), bad.shape)
-                is_missing = array is self.y and np.isnan(array[index])
-                return ValueError(
-                    f"{name}{at_batch_index(item)} holds {array[index]} in row {row},"
-                    f" column {column}; "
-                    + (
-                        "only `sample` takes missing responses, and imputes them"
-                        if is_missing
-                        else "it must be finite"
-                    )
-                )
+                return bad_entry_error(name, table, bad)
+        if (missing := np.isnan(self.y)).any():
+            need = "only `sample` takes missing responses, and imputes them"
+            return bad_entry_error(self.response, self.y, missing, need=need)
         return ValueError("the data are so large that their sums overflow; rescale them")

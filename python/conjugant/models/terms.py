@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,13 +51,15 @@ def prior_factor(
 ) -> Array:
     """`PriorRows::upper`. The normal prior covers the last rows of B."""
     require_memory(3.0 * (k + p) ** 2)
-    batches = [factor.log_det.shape for factor in (rows, scale) if factor]
-    upper = np.zeros(
-        (*np.broadcast_shapes(np.shape(loc if loc is not None else 0)[:-2], *batches), k + p, k + p)
+    batch = broadcast_batches(
+        loc=() if loc is None else loc.shape[:-2],
+        rows=rows.log_det.shape if rows else (),
+        scale=scale.log_det.shape if scale else (),
     )
+    upper = np.zeros((*batch, k + p, k + p))
     if loc is not None and rows is not None:
         covered = slice(k - loc.shape[-2], k)
-        root = _core.lower_root(rows.whiten(np.eye(loc.shape[-2])).mT).mT
+        root = _core.lower_root(_factors.whitener(rows).mT).mT
         upper[..., covered, covered], upper[..., covered, k:] = root, root @ loc
     if scale is not None:
         upper[..., k:, k:] = _factors.lower(scale).mT
@@ -108,6 +111,11 @@ class Terms:
         # The engine alone gives the evidence of the data's own moments.
         self.is_plain = self.is_conjugate and self.known_cov is None and self.known_coef is None
         self.mode_offset = -(p + 1.0) if beliefs.of_precision else p + 1.0
+
+    def named(self, predictors: Names, responses: Names) -> Terms:
+        terms = copy(self)
+        terms.names = predictors, responses
+        return terms
 
     def require_widths(self, rows: Rows) -> None:
         if rows.x.shape[-1] != self.q or rows.y.shape[-1] != self.p:

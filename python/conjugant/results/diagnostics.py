@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 import warnings
 from collections.abc import Mapping
@@ -11,11 +12,13 @@ import numpy as np
 
 from conjugant import _core
 from conjugant._typing import Array
+from conjugant.distributions.special import special
 from conjugant.results.summary import Axes, distinct_entries, entry_name
 
 LARGEST_RHAT = 1.01
 FEWEST_EFFECTIVE = 100  # for each chain
 MOST_EXAMINED = 8  # scalars of each parameter that get the full diagnostics after a run
+BLOCK_VALUES = 2**16  # that are diagnosed at once
 
 
 class ConvergenceWarning(UserWarning):
@@ -31,33 +34,61 @@ def warn(message: str, category: type[Warning] = ConvergenceWarning) -> None:
     warnings.warn(message, category, stacklevel=level)
 
 
+def _normal_scores(values: Array) -> Array:
+    """Of the ranks within each scalar's (chain, draw) values. Ties share their mean rank.
+
+    ArviZ would rank one scalar at a time, and take each normal quantile anew.
+    """
+    flat = values.reshape(len(values), -1)
+    order, size = flat.argsort(), flat.shape[1]
+    ordered, places = np.take_along_axis(flat, order, 1), np.arange(size)
+    twice: Any = 2 * places  # the mean place of equal values, doubled
+    if (is_tied := ordered[:, 1:] == ordered[:, :-1]).any():
+        first, last = np.tile(places, (2, len(flat), 1))
+        first[:, 1:][is_tied], last[:, :-1][is_tied] = 0, size
+        twice = np.maximum.accumulate(first, 1) + np.minimum.accumulate(last[:, ::-1], 1)[:, ::-1]
+    table = special("ndtri")((np.arange(2 * size) / 2 + 0.625) / (size + 0.25))
+    scores = np.empty_like(flat)
+    np.put_along_axis(scores, order, table[twice], 1)
+    return scores.reshape(values.shape)
+
+
+def _of_scalars(kind: str, values: Array) -> Array:
+    """For (scalar, chain, draw) values that vary."""
+    from arviz_stats.base import array_stats
+
+    if kind in ("mcse", "ess_tail"):
+        # At unit scale: ArviZ takes values whose range is below 1e-15 for constant.
+        scale = np.ptp(values, axis=(1, 2))
+        unit = values / scale[:, None, None]
+        if kind == "mcse":
+            return np.asarray(scale * array_stats.mcse(unit, method="mean"))
+        return np.asarray(array_stats.ess(unit, method="tail", prob=(0.05, 0.95)))
+    half = values.shape[-1] // 2
+    values = np.concatenate([values[..., :half], values[..., -half:]], axis=-1)
+    if kind == "ess_bulk":
+        return np.asarray(array_stats.ess(_normal_scores(values), method="mean"))
+    # ArviZ wants two chains before it splits them.
+    values = values.reshape(len(values), max(values.shape[1], 2), -1)
+    folded = abs(values - np.median(values, axis=(1, 2), keepdims=True))
+    bulk, tail = (array_stats.rhat(_normal_scores(v), method="split") for v in (values, folded))
+    return np.asarray(np.fmax(bulk, tail))
+
+
 def diagnostic(kind: str, draws: Array) -> Array:
     """One of r_hat, ess_bulk, ess_tail and mcse (of the mean), for (chain, draw, ...) values.
 
     It is NaN for a scalar that is constant or not finite, or has fewer than four draws a chain.
     """
-    from arviz_stats.base import array_stats
-
-    if kind == "r_hat" and len(draws) == 1:  # ArviZ wants two chains before it splits them
-        half = draws.shape[1] // 2
-        draws = np.concatenate([draws[:, :half], draws[:, half : 2 * half]])
-    table: dict[str, tuple[Any, dict[str, Any]]] = {
-        "r_hat": (array_stats.rhat, {"method": "rank"}),
-        "ess_bulk": (array_stats.ess, {"method": "bulk"}),
-        "ess_tail": (array_stats.ess, {"method": "tail", "prob": (0.05, 0.95)}),
-        "mcse": (array_stats.mcse, {"method": "mean"}),
-    }
-    function, options = table[kind]
-    result = np.full(draws.shape[2:], np.nan)
-    usable = np.isfinite(draws).all((0, 1)) & (draws != draws[:1, :1]).any((0, 1))
-    if draws.shape[1] >= 4 and usable.any():
-        values = draws[:, :, usable]
-        # At unit scale: ArviZ takes values whose range is below 1e-15 for constant.
-        scale = np.ptp(values, axis=(0, 1))
-        with np.errstate(all="ignore"):
-            found = function(values / scale, chain_axis=0, draw_axis=1, **options)
-        result[usable] = found * scale if kind == "mcse" else found
-    return result
+    scalars = np.moveaxis(draws.reshape(*draws.shape[:2], -1), -1, 0)
+    result, step = np.full(len(scalars), np.nan), 1 + BLOCK_VALUES // math.prod(draws.shape[:2])
+    for first in range(0, len(scalars) if draws.shape[1] >= 4 else 0, step):
+        block = np.ascontiguousarray(scalars[first : first + step])
+        usable = np.isfinite(block).all((1, 2)) & (block != block[:, :1, :1]).any((1, 2))
+        if usable.any():
+            with np.errstate(all="ignore"):
+                result[first : first + step][usable] = _of_scalars(kind, block[usable])
+    return result.reshape(draws.shape[2:])
 
 
 def _problem(draws: Array) -> str | None:

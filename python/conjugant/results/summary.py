@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache, partial
 from itertools import compress, product
 from typing import Any, TypeAlias
 
@@ -27,9 +28,10 @@ def interval_headings(prob: float) -> tuple[str, str]:
 def distinct_entries(name: str, shape: Shape) -> Mask:
     """All entries of a parameter, or of a covariance those on and below the diagonal."""
     is_covariance = name.endswith("cov") and len(shape) >= 2
-    return np.broadcast_to(
-        np.tri(shape[-2], shape[-1], dtype=np.bool) if is_covariance else True, shape
-    )
+    keep = np.ones(shape, dtype=bool)
+    if is_covariance:
+        keep &= np.arange(shape[-2])[:, None] >= np.arange(shape[-1])
+    return keep
 
 
 def _labels(name: str, positions: list[Iterable[int]], axes: Axes) -> list[list[str]]:
@@ -67,7 +69,7 @@ class Summary(Stored):
     what else a reader should know. A figure that does not exist is NaN, and prints as a blank.
     """
 
-    __slots__ = ("columns", "names", "notes", "title")
+    __slots__ = ("_list_names", "columns", "notes", "title")
 
     def __init__(
         self,
@@ -76,8 +78,13 @@ class Summary(Stored):
         columns: Mapping[str, Array],
         notes: Iterable[str] = (),
     ) -> None:
-        self.title, self.names, self.notes = title, tuple(names), tuple(notes)
-        self.columns = dict(columns)
+        self.title, self.columns, self.notes = title, dict(columns), tuple(notes)
+        self._list_names: Callable[[], tuple[str, ...]] = partial(tuple, tuple(names))
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Of the rows."""
+        return self._list_names()
 
     @classmethod
     def of(
@@ -89,17 +96,25 @@ class Summary(Stored):
         shown: Mapping[str, Mask] | None = None,
     ) -> Summary:
         """From an array for each parameter and column."""
-        names: list[str] = []
+        kept: dict[str, Mask] = {}
         parts: dict[str, list[Array]] = {
             key: [] for figures in parameters.values() for key in figures
         }
         for name, figures in parameters.items():
-            shape = np.broadcast_shapes(*map(np.shape, figures.values()))
-            keep = shown[name] if shown else distinct_entries(name, shape)
-            names += _entry_names(name, np.asarray(keep), axes)
+            shape = np.broadcast(*figures.values()).shape
+            keep = kept[name] = np.asarray(shown[name] if shown else distinct_entries(name, shape))
             for heading, part in parts.items():
-                part.append(np.broadcast_to(figures.get(heading, np.nan), shape)[keep])
-        return cls(title, names, {key: np.concatenate(part) for key, part in parts.items()}, notes)
+                values = np.asarray(figures.get(heading, np.nan))
+                part.append((values if values.shape == shape else np.full(shape, values))[keep])
+        self = cls(title, (), {key: np.concatenate(part) for key, part in parts.items()}, notes)
+
+        def list_names() -> tuple[str, ...]:
+            return tuple(
+                entry for name, keep in kept.items() for entry in _entry_names(name, keep, axes)
+            )
+
+        self._list_names = cache(list_names)  # they cost far more than the numbers, so they wait
+        return self
 
     def __getitem__(self, heading: str) -> Array:
         return self.columns[heading]
@@ -111,7 +126,7 @@ class Summary(Stored):
         return {heading: float(column[place]) for heading, column in self.columns.items()}
 
     def _state(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self.__slots__}
+        return {name: getattr(self, name) for name in ("columns", "names", "notes", "title")}
 
     def to_frame(self, backend: str = "pandas") -> Any:
         """A "pandas" frame with the names as its index, or a "polars" one with a column "name"."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from conjugant import _core, frames
-from conjugant._arguments import as_real
+from conjugant._arguments import as_real, require_finite_table
 from conjugant._typing import Array, ArrayLike, Mask
 
 MOST_SENSORS = 512
@@ -24,12 +24,7 @@ def checked(X: ArrayLike, sensors: int | None = None) -> Array:
         )
         hint = "; rows are times, so try X.T" if (n == sensors if sensors else n < p) else ""
         raise ValueError(f"X of shape {x.shape} has {p} sensors, but {limit}{hint}")
-    if not np.isfinite(x).all():
-        row, column = np.argwhere(~np.isfinite(x))[0]
-        raise ValueError(
-            f"X holds {x[row, column]} in row {row}, column {column}; it must be finite"
-        )
-    return x
+    return require_finite_table("X", x)
 
 
 def is_audible(z: Array) -> Mask:

@@ -52,7 +52,6 @@ class QuickFit(NamedTuple):
 
     sources: TiledSources
     loadings: Array
-    hyper: Array
     gains: Array  # each source's log-likelihood above that of white Gaussian noise
     log_likelihood: float  # above that of one Gaussian
     interference: float  # the predicted power of the other sources in each estimate
@@ -82,11 +81,11 @@ class Whitened:
         n, m = self.white.shape
         weak = LoadingPrior.weak(m, m), NoisePrior.weak(NONE, m)
         problems = [Problem.of(self.white, sources, *weak) for sources in candidates]
-        fits = []
+        fits, pairs = [], np.tril_indices(m, -1)
         for sources, found in zip(
             candidates, _core.fit_noise_free(problems, rotations, ITERATIONS), strict=True
         ):
-            loadings, hyper, log_densities, information, score, score_variance = found
+            loadings, log_densities, information, score, score_variance = found
             gains = log_densities[:, 0] + n / 2 * (1 + LOG_TWO_PI)
             log_likelihood = gains.sum() - n * np.linalg.slogdet(loadings[:, 1:])[1]
             # For each pair, the error of the unmixing matrix has the information [[Jⱼₖ, 1], [1,
@@ -95,7 +94,6 @@ class Whitened:
             errors = j.T / np.maximum(j * j.T - 1, 1e-12) / n
             # Sensor noise is correlated between the unmixed sources, which shows where they are
             # quiet.
-            pairs = np.tril_indices(m, -1)
             chi_squared = np.sum(score[pairs] ** 2 / (score_variance[pairs] + 1e-300))
             noise_z = (chi_squared - len(pairs[0])) / np.sqrt(2 * max(len(pairs[0]), 1))
             loadings = self.colour @ loadings
@@ -104,7 +102,6 @@ class Whitened:
                 QuickFit(
                     sources,
                     loadings,
-                    hyper,
                     gains,
                     np.nan_to_num(log_likelihood, nan=-np.inf),
                     errors[others].sum() / m,
@@ -119,16 +116,8 @@ class Whitened:
     def choose(self) -> QuickFit:
         """The candidate that suits the recording."""
         n, m = self.white.shape
-        candidates = [
-            c
-            for c in CANDIDATES
-            if 16 * c._layout(n)[1].shape[1] <= n and (getattr(c, "frame", 0) or 0) * 4 <= n
-        ]
-        fits = (
-            self.fit(candidates, [np.eye(m)] * len(candidates))
-            if candidates
-            else self.fit(CANDIDATES[:1], [np.eye(m)])
-        )
+        candidates = [c for c in CANDIDATES if c._fewest_rows <= n] or CANDIDATES[:1]
+        fits = self.fit(candidates, [np.eye(m)] * len(candidates))
         # Among the nearly most likely, it passes over any that would separate 6 dB worse than
         # another.
         fits.sort(key=lambda fit: -fit.log_likelihood)
@@ -187,9 +176,9 @@ def count_sources(z: Array) -> dict[int, float]:
 
 
 def clustered_directions(
-    z: Array, sources: TiledSources, m: int, rng: np.random.Generator
-) -> Array:
-    """A mixing matrix with more columns than rows: the lines along which the loud tiles lie."""
+    z: Array, sources: TiledSources, m: int, count: int, rng: np.random.Generator
+) -> list[Array]:
+    """Mixing matrices with more columns than rows: the lines along which the loud tiles lie."""
     frame, slots = sources._layout(len(z))
     tiles = np.r_[_core.cosine_transform(z, frame, False), np.zeros((1, z.shape[1]))][slots]
     energy = np.square(tiles).sum((1, 2))
@@ -214,18 +203,17 @@ def clustered_directions(
             lines = np.linalg.eigh(np.tensordot(weights.T, scatters, 1))[1][..., -1].T
         return float(np.sum(misfits(lines).min(1) ** 0.25)), lines
 
-    return np.asarray(
-        min((clustering() for _ in range(8)), key=lambda found: found[0])[1]
-        * np.sqrt(z.shape[1] / m)
-    )
+    best = (min((clustering() for _ in range(8)), key=lambda found: found[0]) for _ in range(count))
+    return [lines * np.sqrt(z.shape[1] / m) for _, lines in best]
 
 
-def noise_floor(z: Array, sources: TiledSources, mixing: Array) -> Array:
-    """A first guess at each channel's noise variance."""
-    p, m = mixing.shape
+def noise_floors(z: Array, sources: TiledSources, mixings: list[Array]) -> list[Array]:
+    """A first guess at each channel's noise variance, for each mixing matrix."""
+    p, m = mixings[0].shape
     if p > m:  # what no combination of the sources explains
-        outside = np.eye(p) - mixing @ np.linalg.pinv(mixing)
-        guess = np.square(z @ outside).mean(0) / np.maximum(outside.diagonal(), 0.05)
+        outsides = [np.eye(p) - mixing @ np.linalg.pinv(mixing) for mixing in mixings]
+        guesses = [np.square(z @ a).mean(0) / np.maximum(a.diagonal(), 0.05) for a in outsides]
     else:  # the weakest direction of the quieter tiles
-        guess = np.full(p, 0.7 * np.linalg.eigvalsh(_quiet_covariance(z, sources)[0])[0])
-    return np.asarray(np.maximum(guess, 1e-9))
+        weakest = np.linalg.eigvalsh(_quiet_covariance(z, sources)[0])[0]
+        guesses = [np.full(p, 0.7 * weakest)] * len(mixings)
+    return [np.maximum(guess, 1e-9) for guess in guesses]

@@ -16,7 +16,7 @@ LARGEST_TILE = 4096
 
 def _runs(positions: Positions, size: int) -> Positions:
     """Consecutive positions in rows of `size`, of which the last is filled up with -1."""
-    return np.pad(positions, (0, -len(positions) % size), constant_values=-1).reshape(-1, size)
+    return np.append(positions, np.full(-len(positions) % size, -1)).reshape(-1, size)
 
 
 class TiledSources(Parametrised):
@@ -24,6 +24,11 @@ class TiledSources(Parametrised):
 
     __slots__ = ()
     _settings: tuple[float, ...]  # the core's `SparseSettings` or `MixtureSettings`
+
+    @property
+    def _fewest_rows(self) -> int:
+        """For it to be a candidate: 16 tiles, and 4 frames."""
+        return 16
 
     def _layout(self, n: int) -> tuple[int, Positions]:
         """The core's frame length, and the positions of each tile's coefficients."""
@@ -82,6 +87,10 @@ class SparseSources(TiledSources):
             "tile": sides if is_mdct else sides[0],
             "frame": (frame or 256) if is_mdct else None,
         }
+
+    @property
+    def _fewest_rows(self) -> int:
+        return max(16 * int(np.prod(self.tile)), 4 * int(self.frame or 0))
 
     def _layout(self, n: int) -> tuple[int, Positions]:
         if self.basis != "mdct":

@@ -16,7 +16,7 @@ from conjugant.separation.selection import (
     QuickFit,
     Whitened,
     clustered_directions,
-    noise_floor,
+    noise_floors,
 )
 from conjugant.separation.sources import MixtureSources, TiledSources
 
@@ -112,10 +112,8 @@ def find_starts(
     """Each chain climbs from its own random rotation, and gets its own level of noise."""
     p, m = problem.x.shape[1], problem.loadings.mean.shape[1] - 1
     if p < m:
-        found = [
-            np.c_[np.zeros(p), clustered_directions(whitened.excerpt, sources, m, rng)]
-            for _ in range(chains)
-        ]
+        directions = clustered_directions(whitened.excerpt, sources, m, chains, rng)
+        found = [np.c_[np.zeros(p), mixing] for mixing in directions]
     else:
         count = chains - (first is not None)
         fits = whitened.fit(
@@ -126,16 +124,14 @@ def find_starts(
             for pair in zip(fits[::2], fits[1::2], strict=True)
         ]
         found = [fit.loadings for fit in ([first] if first else []) + best]
-    starts = []
-    for loadings in found:
-        noise = np.eye(p)
-        if problem.noise.form != NONE:
-            floor = noise_floor(whitened.excerpt, sources, loadings[:, 1:]) * np.exp(
-                0.3 * rng.normal()
-            )
-            noise = problem.noise.typical(floor)
-        starts.append(Start(_towards_prior(loadings, problem.loadings), noise))
-    return starts
+    noises = [np.eye(p)] * chains
+    if problem.noise.form != NONE:
+        floors = noise_floors(whitened.excerpt, sources, [loadings[:, 1:] for loadings in found])
+        noises = [problem.noise.typical(floor * np.exp(0.3 * rng.normal())) for floor in floors]
+    return [
+        Start(_towards_prior(loadings, problem.loadings), noise)
+        for loadings, noise in zip(found, noises, strict=True)
+    ]
 
 
 def _share_a_mode(first: Chain, second: Chain) -> bool:

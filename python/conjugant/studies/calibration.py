@@ -56,9 +56,12 @@ class Calibration(Result):
     @property
     def problems(self) -> tuple[str, ...]:
         """The scalars that fail that test, allowing for their number."""
+        return self._failing(self.p_values())
+
+    def _failing(self, p_values: dict[str, Array]) -> tuple[str, ...]:
         tests = {
             entry_name(name, index, self._axes): p[*index]
-            for name, p in self.p_values().items()
+            for name, p in p_values.items()
             for index in np.argwhere(distinct_entries(name, np.shape(p)))
         }
         return tuple(name for name, p in tests.items() if p < FALSE_ALARMS / len(tests))
@@ -74,7 +77,7 @@ class Calibration(Result):
             }
             for name, share in self.coverage(prob).items()
         }
-        failed = ", ".join(self.problems)
+        failed = ", ".join(self._failing(p_values))
         note = f"Not calibrated: {failed}." if failed else "There is no sign of miscalibration."
         return Summary.of(
             f"Calibration on {count} simulated data sets", figures, self._axes, [note]

@@ -38,7 +38,10 @@ class Design(NamedTuple):
         }
 
     def seed(self, row: int) -> np.random.SeedSequence:
-        return np.random.SeedSequence(self.entropy, spawn_key=divmod(row, self.replicates))
+        """The stream of `SeedSequence(entropy, spawn_key=(cell, replicate))`, made more quickly."""
+        words = np.empty(6, dtype=np.uint32)
+        words[:4], (words[4], words[5]) = self.entropy, divmod(row, self.replicates)
+        return np.random.SeedSequence(words)
 
 
 class Chunk(NamedTuple):
