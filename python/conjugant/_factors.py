@@ -5,10 +5,12 @@ Each operation keeps the diagonal and recurrence forms where it can, so that the
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from conjugant import _core
-from conjugant._arguments import at_batch_index
+from conjugant._arguments import at_batch_index, broadcast_batches
 from conjugant._core import Factor
 from conjugant._memory import require_memory
 from conjugant._typing import Array, ArrayLike, Mask, Positions
@@ -136,9 +138,9 @@ def side_by_side(*blocks: Array) -> Array:
 
 def kronecker(a: Array, b: Array) -> Array:
     """A ⊗ B, for matrices whose batches broadcast."""
-    batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    batch = broadcast_batches(left=a.shape[:-2], right=b.shape[:-2])
     shape = (*batch, a.shape[-2] * b.shape[-2], a.shape[-1] * b.shape[-1])
-    require_memory(np.prod(shape, dtype=float))
+    require_memory(math.prod(shape))
     return np.reshape(a[..., :, None, :, None] * b[..., None, :, None, :], shape)
 
 

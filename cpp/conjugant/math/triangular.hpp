@@ -1,5 +1,5 @@
 // The four O(n³) operations on which every kernel is built. On lanes they are register-tiled
-// loops (triangular_lanes.cpp); on plain doubles they are Eigen's (triangular_eigen.cpp).
+// loops (triangular_lanes.cpp); on plain doubles they are those or Eigen's (triangular_eigen.cpp).
 #pragma once
 
 #include "conjugant/math/elementary.hpp"
@@ -17,7 +17,7 @@ template <class Entry>
 struct Triangle {
   const Entry* entries;
   const Entry* inverse_diagonal;  // only solve_lower reads it
-  Index size;
+  Index size;                     // or more, for a block of a larger one
 
   CONJUGANT_INLINE const Entry& operator()(Index i, Index j) const { return entries[i * size + j]; }
 };

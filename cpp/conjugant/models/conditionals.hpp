@@ -30,10 +30,12 @@ class CovarianceState {
       : scatter(arena, arena.zeros<T>(p, p)),
         whitener(arena, arena.zeros<T>(p, p)),
         precision(arena.zeros<T>(p, p)),
-        work_(arena.zeros<T>(p, p)) {}
+        work_(arena.zeros<T>(p, p)),
+        bartletts_(arena.matrix<T>(p * (p <= 8 ? 8 : 1), p)) {}
 
   // Σ ← scatter / divisor.
   void set(const T& divisor) {
+    unused_ = 0;
     scatter.factor();
     scatter.write_inverse(whitener.lower);
     rescale(1.0 / divisor);
@@ -44,8 +46,13 @@ class CovarianceState {
     if (!stream) return set(df + mode_offset);
     scatter.factor();
     scatter.write_inverse(whitener.lower);
-    draw_bartlett(*stream, T(df - double(work_.rows - 1)), Bartlett::bt_b, work_);
-    multiply_lower(Triangle<T>{work_.data, nullptr, work_.rows}, whitener.lower, Fill::lower);
+    const Index p = work_.rows;
+    if (unused_ == 0 || any(df != bartlett_df_)) {
+      draw_bartlett(*stream, T(df - double(p - 1)), Bartlett::bt_b, bartletts_);
+      unused_ = bartletts_.rows / p, bartlett_df_ = df;
+    }
+    multiply_lower(Triangle<T>{&bartletts_(--unused_ * p, 0), nullptr, p}, whitener.lower,
+                   Fill::lower);
     refresh();
   }
 
@@ -78,6 +85,9 @@ class CovarianceState {
   }
 
   const Matrix<T> work_;
+  const Matrix<T> bartletts_;  // drawn for several sweeps at once
+  Index unused_ = 0;
+  T bartlett_df_ = 0.0;
 };
 
 }  // namespace conjugant

@@ -33,7 +33,8 @@ class Chain {
         cov_(group.arena, p_),
         theta_(group.matrix(k_, p_)),
         work_(group.matrix(k_, p_)),
-        noise_(group.zeros(k_ * p_ + p_)),
+        noises_(group.zeros(k_ * p_ <= 128 ? 8 : 1, k_ * p_)),
+        missing_noise_(group.matrix(p_)),
         weights_(group.matrix(pieces_)),
         design_(group.matrix(k_, c_)),
         scatters_(group.matrix(pieces_ * p_, p_)),
@@ -58,7 +59,7 @@ class Chain {
       logit_ = log<T>((start_rho_.load() - rho->low) / (rho->high - start_rho_.load()));
     set_weights(logit_);
     weigh_design();
-    step_ = {0.5};
+    step_ = {0.5}, coef_updates_ = 0;
     if (!problem_.missing) return;
     fill(moves_, 0.0);
     copy(grams_.values, first_grams_);
@@ -74,7 +75,10 @@ class Chain {
     if (problem_.rho || problem_.missing) weigh_design();
     copy(prior_pull_.values, theta_);
     multiply(design_.block(0, k_, k_, p_), cov_.precision, theta_, true);
-    if (stream_) stream_->fill_normal(noise_.data, k_ * p_);
+    const Index turn =
+        coef_updates_++ % noises_.rows;  // several sweeps' draws fill the registers better
+    if (stream_ && turn == 0) stream_->fill_normal(noises_.data, noises_.size());
+    noise_ = &noises_(turn, 0);
     Index first = 0;
     if constexpr (std::is_same_v<T, Lane>)  // four small systems at once hide each other's latency
       for (; block_ == p_ && first + 2 * p_ <= k_ * p_; first += 4 * p_)
@@ -306,8 +310,8 @@ class Chain {
         system.lower(a, b) = diagonal * cov_.precision(absent_[a], absent_[b]);
       });
       for (Index a = 0; a < count; ++a) move[a] = -dot(&cov_.precision(absent_[a], 0), pull, p_);
-      stream_->fill_normal(noise_.data, count);
-      normal_conditional(system, move, noise_.data);
+      stream_->fill_normal(missing_noise_.data, count);
+      normal_conditional(system, move, missing_noise_.data);
       for (Index a = 0; a < count; ++a) moves_(i, absent_[a]) += move[a];
     }
     refresh_grams();
@@ -344,11 +348,13 @@ class Chain {
   const Input<T> grams_, centre_, basis_, prior_pull_, prior_precision_, scale_, start_cov_;
   ScalarParameter<T> df_, start_rho_;
   CovarianceState<T> cov_;
-  const Matrix<T> theta_, work_, noise_, weights_, design_, scatters_, square_;
+  const Matrix<T> theta_, work_, noises_, missing_noise_, weights_, design_, scatters_, square_;
   const CholeskyFactor<T> system_;
   const CholeskyFactor<Wide> four_systems_;
   const Matrix<Wide> four_vectors_;
   Matrix<T> moves_, first_grams_;
+  const T* noise_ = nullptr;  // this sweep's row of noises_
+  Index coef_updates_ = 0;
   std::vector<Index> absent_;
   MaybeStream<T> stream_;
   T logit_ = 0.0;

@@ -10,18 +10,23 @@ namespace conjugant {
 // draws their own lower factor: (B'B)⁻¹ = B⁻¹ B⁻ᵀ.
 enum class Bartlett { b_bt, bt_b };
 
-// smallest_df = df - (p - 1), the fewest degrees of freedom on the diagonal.
+// smallest_df = df - (p - 1), the fewest degrees of freedom on the diagonal. b holds one or more
+// p × p factors, one below the other; several at once fill the registers better.
 template <class T>
 void draw_bartlett(Stream<T>& stream, const T& smallest_df, Bartlett order, const Matrix<T>& b) {
-  const Index p = b.rows;
-  stream.fill_normal(b.data, p * (p - 1) / 2);
-  for (Index i = p - 1; i >= 0; --i) {  // spread the packed normals, last first
-    for (Index j = p - 1; j > i; --j) b(i, j) = 0.0;
-    for (Index j = i - 1; j >= 0; --j) b(i, j) = b[i * (i - 1) / 2 + j];
+  const Index p = b.cols, count = b.rows / p, below = p * (p - 1) / 2;
+  stream.fill_normal(b.data, count * below);
+  const T* normal = b.data + count * below;
+  for (Index first = b.rows - p; first >= 0; first -= p) {  // spread the packed normals, last first
+    for (Index i = p - 1; i >= 0; --i) {
+      T* const row = &b(first + i, 0);
+      for (Index j = p - 1; j > i; --j) row[j] = 0.0;
+      row[i] = smallest_df + double(order == Bartlett::b_bt ? p - 1 - i : i);
+      for (Index j = i - 1; j >= 0; --j) row[j] = *--normal;
+    }
   }
-  for (Index i = 0; i < p; ++i)
-    b(i, i) = smallest_df + double(order == Bartlett::b_bt ? p - 1 - i : i);
-  stream.replace_by_chi(b.data, p, p + 1);
+  if (count == 1) return stream.replace_by_chi(b.data, p, p + 1);
+  for (Index i = 0; i < p; ++i) stream.replace_by_chi(&b(i, i), count, p * p);
 }
 
 }  // namespace conjugant

@@ -141,8 +141,11 @@ void Reader::gather(Index first, Index count, Index top, Index rows, T* to) cons
       !by_columns) {  // one run across the items for each entry
     const char* items = address(first) + top * stack.row_stride;
     for (Index i = 0; i < rows; ++i)
-      for (Index j = 0; j < stack.cols; ++j)
-        read(items + i * stack.row_stride + j * stack.col_stride, step_, width, lanes(*to++), 1);
+      for (Index j = 0; j < stack.cols; ++j, ++to) {
+        const char* const run = items + i * stack.row_stride + j * stack.col_stride;
+        if (step_ == 8 && !stack.converter) std::memcpy(lanes(*to), run, sizeof(T));
+        else read(run, step_, width, lanes(*to), 1);
+      }
     return;
   }
   const char* items[width];

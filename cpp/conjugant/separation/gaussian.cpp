@@ -95,10 +95,8 @@ class Chain {
 
   void record(Index draw) {
     const auto write = [&](const Matrix<T>& values, double* to) {
-      for (Index i = 0; i < group_.count; ++i)
-        for (Index e = 0; e < values.size(); ++e)
-          to[((group_.first + i) * schedule_.draws + draw) * values.size() + e] =
-              lanes(values[e])[i];
+      const Index size = values.size(), step = schedule_.draws * size;
+      store_items(values.data, size, group_.count, to + group_.first * step + draw * size, step);
     };
     write(loadings_, out_.loadings);
     noise_.write_covariance(noise_.scatter.lower);

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -31,9 +32,9 @@ def geometric_mean(values: Array) -> Array:
 
 def is_diagonal(gram: Array) -> bool:
     """To rounding. Directions without information, whose entries are all rounding, do not count."""
-    size = np.sqrt(np.diagonal(gram, 0, -2, -1))[..., None]
+    size = np.sqrt(gram.diagonal(0, -2, -1))[..., None]
     size = np.where(size > 1e-13, size, np.inf)
-    return bool(np.all(abs(np.tril(gram, -1)) <= 1e-9 * size * size.mT))
+    return bool((abs(gram) <= (1e-9 + 2 * np.eye(gram.shape[-1])) * size * size.mT).all())
 
 
 class RegressionProblem:
@@ -80,6 +81,8 @@ class RegressionProblem:
         self._choose_coordinates(whole)
         grams = [z @ z.mT for z in map(self._transformed, roots)]
         self.grams = _factors.side_by_side(*grams).mT
+        weights = weights_at(self.weights, self._typical_rho if self._prior else 0.0)[0]
+        self._typical_design = sum(w * g[..., :k, :k] for w, g in zip(weights, grams, strict=True))
         self._set_prior()
 
     def _pseudo_rows(self, moments: Array) -> Array:
@@ -98,7 +101,7 @@ class RegressionProblem:
         terms, k = self._terms, self._terms.free_rows
         x, y = z[..., :k, :], z[..., k:, :]
         # B = unshift · B̃ + the mean response in its first row.
-        self._unshift = np.broadcast_to(np.eye(k), (*self._origin.shape[:-1], k, k)).copy()
+        self._unshift = np.eye(k) + np.zeros((*self._origin.shape[:-1], 1, 1))
         if terms.intercept:
             self._unshift[..., 0, 1:] = -self._origin[..., 1:k]
         if k:
@@ -138,7 +141,11 @@ class RegressionProblem:
             self.centre[..., 0, :] += self._origin[..., k:]
 
     def _padded(self, whitener: Array, flat: int) -> Array:
-        return _factors.side_by_side(np.zeros((whitener.shape[-2], flat)), whitener)
+        return (
+            _factors.side_by_side(np.zeros((whitener.shape[-2], flat)), whitener)
+            if flat
+            else whitener
+        )
 
     def _prior_rows(self, variances: Array) -> Array:
         """Rows of k columns that carry about the prior's information, on the scale of the
@@ -165,7 +172,7 @@ class RegressionProblem:
             in_blocks = in_blocks and is_diagonal(rows.mT @ rows)
         elif normal is not None:
             in_blocks = False
-        require_memory(3.0 * np.prod(self._batch) * k * p * (p if in_blocks else k * p))
+        require_memory(3.0 * math.prod(self._batch) * k * p * (p if in_blocks else k * p))
         self._prior_mean = self.prior_pull = np.zeros((k, p))
         self.prior_precision = np.zeros((k * p, p if in_blocks else k * p))
         if normal is None:
@@ -219,19 +226,13 @@ class RegressionProblem:
 
     def _cov_at(self, theta: Array) -> Array:
         """About the conditional mean of Σ."""
-        k = self._terms.free_rows
-        weights = weights_at(self.weights, self._typical_rho if self._prior else 0.0)[0]
-        design = sum(
-            w * g[..., :k, :k]
-            for w, g in zip(weights, np.split(self.grams, len(weights), -2), strict=True)
-        )
-        return np.asarray(
-            (self._scatter + theta.mT @ design @ theta) / (self.df[..., None, None] + 1)
-        )
+        scatter = self._scatter + theta.mT @ self._typical_design @ theta
+        return np.asarray(scatter / (self.df[..., None, None] + 1))
 
     def _towards_prior(self) -> Array:
         """The prior mean, or a point on the way if it is so far that Σ would round to singular."""
-        near, far = (np.diagonal(self._cov_at(t * self._prior_mean), 0, -2, -1) for t in (0, 1))
+        near = self._scatter.diagonal(0, -2, -1) / (self.df[..., None] + 1)
+        far = self._cov_at(self._prior_mean).diagonal(0, -2, -1)
         growth = (far / np.maximum(near, 1e-100)).max(-1)[..., None, None]
         return np.asarray(self._prior_mean / np.sqrt(np.maximum(growth / 1e12, 1)))
 
@@ -261,7 +262,7 @@ class RegressionProblem:
         spread = np.exp(schedule.rng.normal(size=(*shape, 1, 1)))
         self._start(spread * self._cov_at(theta), (order + 0.5) / schedule.chains)
         self._apply(init, (schedule.chains, *self._batch))
-        schedule.total = schedule.sweeps * schedule.chains * int(np.prod(self._batch))
+        schedule.total = schedule.sweeps * schedule.chains * math.prod(self._batch)
         with schedule:
             coef, cov, rho, moves, _ = _core.run_regression(self, self._batch, schedule, 0)
         return self._outputs(coef, cov, rho) | ({} if self.links is None else {"missing": moves})

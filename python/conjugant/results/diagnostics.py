@@ -17,6 +17,7 @@ from conjugant.results.summary import Axes, distinct_entries, entry_name
 
 LARGEST_RHAT = 1.01
 FEWEST_EFFECTIVE = 100  # for each chain
+WORTH_A_LOOK = 0.7  # of the screen's concern, which is about 1 at those limits
 MOST_EXAMINED = 8  # scalars of each parameter that get the full diagnostics after a run
 BLOCK_VALUES = 2**16  # that are diagnosed at once
 
@@ -116,7 +117,11 @@ def find_problems(values: Mapping[str, Array], axes: Axes) -> list[str]:
     for name, draws in values.items():
         flat = draws.reshape(*draws.shape[:2], -1)
         concern = _core.screen_chains(flat)
-        suspects = np.flatnonzero((concern > 0.7) & distinct_entries(name, draws.shape[2:]).ravel())
+        if not (concern > WORTH_A_LOOK).any():
+            continue
+        suspects = np.flatnonzero(
+            (concern > WORTH_A_LOOK) & distinct_entries(name, draws.shape[2:]).ravel()
+        )
         if draws.shape[0] * draws.shape[1] > 1:  # one that never varies is fixed by the model
             suspects = suspects[(flat[:, :, suspects] != flat[:1, :1, suspects]).any((0, 1))]
         for entry in suspects[np.argsort(-concern[suspects], kind="stable")][:MOST_EXAMINED]:

@@ -29,6 +29,13 @@ def reference_signals(sources: GaussianSources, n: int, m: int) -> Array:
     return np.broadcast_to(mean, (n, m))
 
 
+def variation(expected: Array) -> Array:
+    """The range of each reference signal."""
+    return np.asarray(
+        np.ptp(np.asfortranarray(expected if expected.strides[0] else expected[:1]), axis=0)
+    )
+
+
 def source_units(sources: GaussianSources, m: int) -> Array | None:
     """The sources' size, if their prior gives it."""
     cov = sources._cov
@@ -56,8 +63,12 @@ class GaussianDraws(NamedTuple):
 
     def source_maps(self) -> tuple[Array, Array]:
         """For each draw, the K with E[s | x] = K · (1, s₀, x), and Var(s | x)."""
-        mixing, precision = self.loadings[..., 1:], np.linalg.inv(self.source_cov)
-        weighted = np.linalg.solve(self.noise, mixing).mT
+        mixing, variances = self.loadings[..., 1:], self.noise.diagonal(0, -2, -1)
+        is_diagonal = np.count_nonzero(self.noise) == variances.size
+        precision = np.linalg.inv(self.source_cov)
+        weighted = (
+            mixing / variances[..., None] if is_diagonal else np.linalg.solve(self.noise, mixing)
+        ).mT
         cov = np.linalg.inv(precision + weighted @ mixing)
         maps = cov @ np.concatenate(
             [-weighted @ self.loadings[..., :1], precision, weighted], axis=-1
@@ -68,10 +79,11 @@ class GaussianDraws(NamedTuple):
         """Each draw with white sources, rotated towards the principal axes of the mean of ΛRΛ'."""
         mixing = self.loadings[..., 1:] @ np.linalg.cholesky(self.source_cov)
         m = mixing.shape[-1]
-        variances, axes = np.linalg.eigh((mixing @ mixing.mT).mean((0, 1)))
+        columns = mixing.mT.reshape(-1, mixing.shape[-2])
+        variances, axes = np.linalg.eigh(columns.T @ columns * (m / len(columns)))
         reference = (axes * np.sqrt(np.maximum(variances, 0)))[:, ::-1][:, :m]
         order, signs = canonical(reference)
-        overlap = mixing.mT @ (reference[:, order] * signs)
+        overlap = (columns @ (reference[:, order] * signs)).reshape(self.source_cov.shape)
         sizes, right = np.linalg.eigh(
             overlap.mT @ overlap
         )  # Procrustes: its orthogonal polar factor
@@ -84,7 +96,7 @@ class GaussianDraws(NamedTuple):
 
 def pseudo_rows(z: Array, expected: Array) -> Array:
     """A few columns with the cross-products of all the rows [1, s₀, z]."""
-    if np.ptp(expected, axis=0).any():
+    if variation(expected).any():
         return mo.pseudo_rows(mo.absorb(Rows(expected, z)))
     root = mo.pseudo_rows(mo.absorb(Rows.of_responses(z)))
     return np.vstack([root[:1], expected[0][:, None] * root[:1], root[1:]])
@@ -100,7 +112,7 @@ def run(
     schedule: Schedule,
 ) -> GaussianDraws:
     (n, p), m = z.shape, expected.shape[1]
-    varies = bool(np.ptp(expected, axis=0).any())
+    varies = bool(variation(expected).any())
     rows = pseudo_rows(z, expected)
     if n < rows.shape[1] + m:
         raise ValueError(f"X has {n} rows, but this model needs at least {rows.shape[1] + m}")

@@ -171,7 +171,7 @@ class Job:
     def gaussian(self, method: int, schedule: Schedule) -> dict[str, Any]:
         z, m = self.recording.z, len(self.units)
         expected = gaussian.reference_signals(self.sources, len(z), m)
-        has_references = bool(np.ptp(expected, axis=0).all())
+        has_references = bool(gaussian.variation(expected).all())
         source_cov = gaussian.source_cov_prior(
             self.sources, self.units, self.has_scale or has_references
         )

@@ -7,6 +7,8 @@ import numpy as np
 from conjugant import _core, frames
 from conjugant._arguments import as_real, require_finite_table
 from conjugant._typing import Array, ArrayLike, Mask
+from conjugant.models import moments as mo
+from conjugant.models.rows import Rows
 
 MOST_SENSORS = 512
 SHORTEST_SILENCE = 32
@@ -77,7 +79,7 @@ class Recording:
             )
         if not self.audible.all():
             z, self.centre, self.scale = _standardised(x[self.audible])
-        root = _core.lower_root(z.T) / np.sqrt(len(z))
+        root = mo.lower(mo.absorb(Rows.of_responses(z), constant=0.0))[1:, 1:] / np.sqrt(len(z))
         self.kept = np.arange(len(root))
         while (
             dependent := np.flatnonzero(

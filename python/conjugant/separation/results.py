@@ -10,7 +10,6 @@ from conjugant import _factors, frames
 from conjugant._arguments import as_positions
 from conjugant._storage import Stored
 from conjugant._typing import Array, ArrayLike, Selection
-from conjugant.models import moments as mo
 from conjugant.results.diagnostics import warn
 from conjugant.results.draws import Draws
 from conjugant.results.result import Estimate
@@ -22,6 +21,8 @@ from conjugant.separation.gaussian import reference_signals
 from conjugant.separation.recording import checked, is_audible
 from conjugant.separation.selection import Problem
 from conjugant.separation.sources import GaussianSources
+
+BLOCK_ROWS = 1024
 
 
 class Separator(Stored):
@@ -80,13 +81,16 @@ class Separator(Stored):
         return np.asarray(((self.read(X) - self.centre) / self.scale)[:, self.kept])
 
     def in_users_units(self, loadings: Array, noise: Array) -> dict[str, Array]:
-        expand = self.scale[:, None] * self.expansion
-        loadings = expand @ loadings
+        if len(self.kept) < len(self.scale):
+            loadings, noise = self.expansion @ loadings, self.expansion @ noise @ self.expansion.T
+        scale = self.scale[:, None]
         with np.errstate(over="ignore"):
+            noise = noise * scale
+            noise *= scale.T
             return {
-                "mixing": loadings[..., 1:] / self.units,
-                "mean": self.centre + loadings[..., 0],
-                "noise_cov": expand @ noise @ expand.T,
+                "mixing": loadings[..., 1:] * (scale / self.units),
+                "mean": self.centre + loadings[..., 0] * self.scale,
+                "noise_cov": noise,
             }
 
     def linear_filter(self) -> Array:
@@ -104,9 +108,13 @@ class Separator(Stored):
     def gaussian_sources(self, z: Array, expected: Array) -> tuple[Array, Array]:
         """Their posterior means and standard deviations."""
         maps, roots, variances = self.details
-        given = mo.with_constant(np.c_[expected / self.units, z], 1.0)
-        spread = np.column_stack([_factors.squared_norm(given @ root, 1) for root in roots])
-        return given @ maps.T * self.units, np.sqrt(spread + variances) * self.units
+        means, spreads = np.empty((2, len(z), len(self.units)))
+        for first in range(0, len(z), BLOCK_ROWS):  # that stay in the cache
+            rows = slice(first, first + BLOCK_ROWS)
+            given = np.vstack([np.ones(len(z[rows])), (expected[rows] / self.units).T, z[rows].T])
+            means[rows] = (maps @ given).T
+            spreads[rows] = _factors.squared_norm((roots.mT @ given).mT, 1).T
+        return means * self.units, np.sqrt(spreads + variances) * self.units
 
     def sources_of(self, X: ArrayLike, reference: ArrayLike | None) -> Array:
         z, m = self.standardise(X), len(self.units)
