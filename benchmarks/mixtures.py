@@ -45,8 +45,7 @@ def autoregressive(rng: Generator, m: int, n: int) -> Array:
 
 
 def waveforms(rng: Generator, m: int, n: int) -> Array:
-    """scikit-learn's ICA example: a sine, a square wave and a sawtooth, each with its own
-    roughness."""
+    """scikit-learn's ICA example: a sine, a square wave and a sawtooth, each roughened."""
     t = np.linspace(0, 8, n)
     return np.asarray(
         np.c_[np.sin(2 * t), np.sign(np.sin(3 * t)), signal.sawtooth(2 * np.pi * t)]
@@ -107,8 +106,7 @@ def amari(unmixing: Array, mixing: Array) -> float:
 
 
 def sobi(x: Array, m: int, lags: int = 20) -> Array:
-    """Belouchrani and others (1997): Jacobi rotations that jointly diagonalise lagged
-    covariances."""
+    """Belouchrani and others (1997): jointly diagonalises lagged covariances."""
     variances, axes = np.linalg.eigh(np.cov(x.T))
     unmixing = (axes[:, -m:] / np.sqrt(variances[-m:])).T
     z = (x - x.mean(0)) @ unmixing.T

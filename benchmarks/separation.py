@@ -32,17 +32,20 @@ def time_gaussian(table: Table, n: int, p: int, m: int) -> None:
         runs = [gibbs(rng, x, 6000) for _ in range(4)]
         return [np.stack(part)[:, 1000:] for part in zip(*runs, strict=True)]
 
-    rates = []
+    nuts, rates = peers.factor_nuts(n, p, m), []
     for _ in range(5):
         x = rng.normal(size=(n, m)) @ rng.normal(size=(m, p)) + rng.normal(size=(n, p))
         x /= x.std(0)
         calls: dict[str, Call] = {
             "conjugant": partial(model.sample, x, rng=rng),
             "Numba": partial(chains, x),
+            "nutpie": partial(nuts, x),
         }
-        fit, (total, noise) = calls["conjugant"](), calls["Numba"]()
-        np.testing.assert_allclose(fit["total_cov"].mean((0, 1)), total.mean((0, 1)), atol=0.01)
-        results = [fit, cj.Draws({"total_cov": total, "noise_cov": noise})]
+        fit, *others = (call() for call in calls.values())
+        results = [fit]
+        for total, noise in others:
+            np.testing.assert_allclose(fit["total_cov"].mean((0, 1)), total.mean((0, 1)), atol=0.01)
+            results.append(cj.Draws({"total_cov": total, "noise_cov": noise}))
         sizes = [min(np.nanmin(r.ess()[k]) for k in ("total_cov", "noise_cov")) for r in results]
         rates.append(np.array(sizes) / list(best_times(calls, 1).values()))
     times = dict(zip(calls, 1e6 / np.mean(rates, axis=0), strict=True))
@@ -89,7 +92,7 @@ def time_whole_runs() -> None:
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     cj.show_config()
-    table = Table("µs, on one thread", ["Numba"])
+    table = Table("µs, on one thread", ["Numba", "nutpie"])
     time_gaussian(table, 10_000, 8, 3)
     time_gaussian(table, 100_000, 13, 2)
     time_sweep(table, 4096, 2200)

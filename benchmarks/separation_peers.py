@@ -1,4 +1,4 @@
-"""The two separation samplers as Numba loops, without checks."""
+"""The two separation samplers as Numba loops without checks, and the Gaussian model for nutpie."""
 
 from collections.abc import Callable
 from math import lgamma
@@ -168,5 +168,37 @@ def sparse_sweeps(p: int, size: int) -> Callable[..., Any]:
                 if -rng.standard_exponential() < proposed - height:
                     psi, height = trial, proposed
         return a
+
+    return run
+
+
+def factor_nuts(n: int, p: int, m: int) -> Callable[[Array], list[Array]]:
+    """nutpie on the marginal model of the cross-products. It returns draws of ΛΛ' + Ψ and of Ψ.
+
+    A triangular Λ removes the rotations, and the low-rank mass matrix triples the speed.
+    """
+    import nutpie
+    import pymc as pm
+    import pytensor.tensor as pt
+
+    rows, cols = np.tril_indices(p, 0, m)
+    with pm.Model() as model:
+        data, free = pm.Data("data", np.eye(p)), pm.Normal("free", shape=len(rows))
+        psi = pm.InverseGamma("psi", 0.1, 1e-6, shape=p, initval=np.full(p, 0.5))
+        mixing = pt.zeros((p, m))[rows, cols].set(free)
+        root = pt.linalg.cholesky(mixing @ mixing.T + pt.diag(psi))
+        white = pt.linalg.solve_triangular(root, data, lower=True)
+        pm.Potential("likelihood", -(n - 1) * pt.log(pt.diag(root)).sum() - pt.sum(white**2) / 2)
+    compiled = nutpie.compile_pymc_model(model)
+
+    def run(x: Array) -> list[Array]:
+        problem = compiled.with_data(data=np.linalg.cholesky((n - 1) * np.cov(x.T)))
+        options = {"chains": 4, "cores": 1, "progress_bar": False, "save_warmup": False}
+        draws = nutpie.sample(
+            problem, draws=3000, low_rank_modified_mass_matrix=True, **options
+        ).posterior
+        mixings, noise = np.zeros((4, 3000, p, m)), draws["psi"].values
+        mixings[..., rows, cols] = draws["free"].values
+        return [mixings @ mixings.mT + noise[..., None] * np.eye(p), noise]
 
     return run

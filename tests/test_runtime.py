@@ -96,6 +96,7 @@ LONG_CALLS = {
     "logpdf": "cj.Wishart(300, I := np.eye(200)).logpdf(np.broadcast_to(I, (10**7, 200, 200)))",
     "draws": "cj.Wishart(2000, np.eye(1500)).sample_cholesky(50)",
     "update": "cj.Regression().update(*[np.broadcast_to(np.arange(99.0), (10**9, 99))] * 2)",
+    "quantiles": "cj.Gamma(9e7, rate=1).icdf(np.full(10**7, 0.5))",
     "study": "cj.run_study(lambda rng: {}, {}, 10**7, rng=0)",
     "calibrate": "cj.calibrate(cj.NormalModel(cj.Normal(0, sd=1), variance=1), 10**5, 10**6)",
     "gibbs": "cj.NormalModel(mean=cj.Normal(0, sd=1)).sample([1, 2, 4], thin=10**8)",

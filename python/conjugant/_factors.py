@@ -136,6 +136,16 @@ def side_by_side(*blocks: Array) -> Array:
     return np.concatenate(blocks, axis=-1)
 
 
+def product(a: Array, b: Array) -> Array:
+    """a @ b. A large one goes in bands of rows, between which Ctrl-C is heard."""
+    height = max(2**31 // max(b.size, 1), 1)
+    if a.shape[-2] <= height:
+        return np.asarray(a @ b)
+    return np.concatenate(
+        [a[..., i : i + height, :] @ b for i in range(0, a.shape[-2], height)], -2
+    )
+
+
 def kronecker(a: Array, b: Array) -> Array:
     """A ⊗ B, for matrices whose batches broadcast."""
     batch = broadcast_batches(left=a.shape[:-2], right=b.shape[:-2])

@@ -35,8 +35,7 @@ __all__ = ["from_data", "from_moments", "g_prior", "maximize_evidence", "ridge"]
 def from_data(
     X: ArrayLike, Y: ArrayLike | None = None, *, weight: float = 1.0, intercept: bool = True
 ) -> Any:
-    """The prior that an earlier experiment leaves behind, with each of its rows counted `weight`
-    times.
+    """The prior that an earlier experiment leaves, with each of its rows counted `weight` times.
 
     Values x give a NormalInverseGamma, rows X a NormalInverseWishart, and (X, Y) a
     MatrixNormalInverseWishart: the posterior under the vague prior. Matrices X of shape (N, n, p)
@@ -60,8 +59,7 @@ def from_data(
 
 
 def _inverse_wishart(mean: ArrayLike, variance: ArrayLike) -> InverseWishart:
-    """The variances of the diagonal are 2 meanᵢᵢ² / (df - p - 3); one df matches them on
-    average."""
+    """The df at which the diagonal's variances, 2 meanᵢᵢ² / (df - p - 3), match on average."""
     matrix = np.asarray(positive_definite(mean, "the mean of the covariance")[0])
     p, variances = matrix.shape[-1], as_real(variance, "variance")
     variances = np.diagonal(variances, 0, -2, -1) if variances.ndim == matrix.ndim else variances
@@ -160,8 +158,8 @@ def g_prior(
     fit = Regression(intercept=intercept).update(X, Y)
     if fit._terms.q == 0:
         raise ValueError(
-            "a g-prior needs a predictor;"
-            " the null model for one is Regression(cov=prior.marginals()[1])"
+            "a g-prior needs a predictor; the null model for one is"
+            " Regression(cov=prior.marginals()[1])"
         )
     fault, _, rows, _ = fit._posterior._parameters
     if (dependent := (fault >= 0) & (fault < fit._terms.k)).any():

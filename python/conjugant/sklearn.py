@@ -105,9 +105,8 @@ class BayesianRegressor(base.MultiOutputMixin, base.RegressorMixin, base.BaseEst
             return mean
         if (each := self.posterior_.predictive(x)).df <= 2:
             raise ValueError(
-                f"{self.posterior_.n:g} samples are too few for a finite sd;"
-                " each counts as often as its"
-                " sample_weight says"
+                f"{self.posterior_.n:g} samples are too few for a finite sd; each counts as often"
+                " as its sample_weight says"
             )
         return mean, np.sqrt(each.variance()).reshape(mean.shape)
 

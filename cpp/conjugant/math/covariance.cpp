@@ -17,6 +17,7 @@ void run_recurrence(const Matrix<const Entry> step, const Matrix<T> x) {
       T state[decltype(cols)::value];
       for (T& h : state) h = 0.0;
       for (Index i = 0; i < x.rows; ++i) {
+        if (i % 65536 == 65535) check_interrupt();
         const Entry scale = Whiten ? 1.0 / step(i, noise) : step(i, noise);
         CONJUGANT_UNROLL
         for (int c = 0; c < decltype(cols)::value; ++c) {

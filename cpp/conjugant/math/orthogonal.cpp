@@ -1,5 +1,7 @@
 #include "conjugant/math/orthogonal.hpp"
 
+#include <span>
+
 #include "conjugant/runtime/groups.hpp"
 #include "conjugant/runtime/transpose.hpp"
 
@@ -106,22 +108,29 @@ class Panels {
       CONJUGANT_UNROLL
       for (int i = c + 1; i < W; ++i) column[i] = kept[i];
     }
-    count_ = 0;
+    Index count = 0;
     for (Index k = first; k < end; ++k)
-      if (steps_[k].column && count_++ != k) steps_[count_ - 1] = steps_[k];
-    Index i = j + W;
-    for (; i + 2 * W <= lower_.rows; i += 2 * W) run_strip<Pack<double, 2>>(j, i);
-    if (i < lower_.rows) run_strip<Lane>(j, i);
+      if (steps_[k].column && count++ != k) steps_[count - 1] = steps_[k];
+    // A few columns of z at a time, so that the processor sees them read in order.
+    for (const Step* step = steps_; step < steps_ + count; step += steps_at_once) {
+      const std::span<const Step> steps(step, std::min(steps_at_once, steps_ + count - step));
+      const Index last_column = (steps.back().column - z_.data) / z_.col_stride,
+                  bottom = fill_ == Fill::upper ? last_column + 1 : lower_.rows;
+      Index i = j + W;
+      for (; i + W < bottom; i += 2 * W) run_strip<Pack<double, 2>>(steps, j, i);
+      if (i < bottom) run_strip<Lane>(steps, j, i);
+    }
   }
 
  private:
+  static constexpr Index steps_at_once = 8;
   struct Step {
     double* column;  // of z
     Rotation<double> turns[W];
   };
 
   template <class Strip>
-  CONJUGANT_INLINE void run_strip(Index j, Index i) const {
+  CONJUGANT_INLINE void run_strip(std::span<const Step> steps, Index j, Index i) const {
     const auto load = [](const double* from) CONJUGANT_LAMBDA {
       return Strip::from_parts([&](int k) { return registers::load(from + k * W); });
     };
@@ -131,13 +140,11 @@ class Panels {
     Strip kept[W];
     CONJUGANT_UNROLL
     for (int c = 0; c < W; ++c) kept[c] = load(&lower_(i, j + c));
-    const Step *step = steps_, *const end = steps_ + count_;
-    while (fill_ == Fill::upper && step < end && step->column < &z_(0, i)) ++step;
-    for (; step < end; ++step) {
-      Strip other = load(step->column + i);
+    for (const Step& step : steps) {
+      Strip other = load(step.column + i);
       CONJUGANT_UNROLL
-      for (int c = 0; c < W; ++c) step->turns[c].apply(kept[c], other);
-      store(other, step->column + i);
+      for (int c = 0; c < W; ++c) step.turns[c].apply(kept[c], other);
+      store(other, step.column + i);
     }
     CONJUGANT_UNROLL
     for (int c = 0; c < W; ++c) store(kept[c], &lower_(i, j + c));
@@ -147,8 +154,6 @@ class Panels {
   const Fill fill_;
   Arena arena_;
   Step* const steps_;
-
-  Index count_ = 0;
 };
 
 }  // namespace
@@ -193,7 +198,7 @@ void lower_roots(const Stack& z, double* out) {
                  [&]<class T>(Group<T>& group) {
                    const Input<T> input(group, z);
                    // Rotations are blocked and pass over zeros, but take a root for each entry.
-                   const bool rotates = is_scalar<T> && n >= 48 && z.cols <= 2 * n;
+                   const bool rotates = is_scalar<T> && n >= (z.cols <= 2 * n ? 48 : 200);
                    const Matrix<T> lower = group.matrix(n, n),
                                    turned = group.matrix(rotates ? n + z.cols : 0, n).transposed();
                    while (group.next()) {

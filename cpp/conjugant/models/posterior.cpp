@@ -109,6 +109,7 @@ class Posterior {
     const Matrix<T> l = upper().transposed(), root = inverse_.block(0, 0, k_, k_).transposed();
     invert(k_);
     for (Index i = k_ - 1; i >= 0; --i) {
+      if (i % 32 == 31) check_interrupt();
       T* __restrict const row = &loc_(i, 0);
       for (Index j = 0; j < p_; ++j) row[j] = l(k_ + j, i);
       for (Index s = i + 1; s < k_; ++s)

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "conjugant/runtime/lanes.hpp"
+#include "conjugant/runtime/threads.hpp"
 
 namespace conjugant {
 
@@ -46,6 +47,18 @@ void fill(Matrix<T> a, double value) {
 
 template <class From, class T>
 void copy(Matrix<From> from, Matrix<T> to) {
+  constexpr Index side = 64;  // a large transpose goes in squares that stay in the cache
+  if (is_scalar<T> && (from.col_stride == 1) != (to.col_stride == 1) &&
+      std::max(to.rows, to.cols) > side) {
+    for (Index i = 0; i < to.rows; i += side) {
+      if (to.size() > 1'000'000) check_interrupt();
+      for (Index j = 0; j < to.cols; j += side) {
+        const Index height = std::min(side, to.rows - i), width = std::min(side, to.cols - j);
+        copy(from.block(i, j, height, width), to.block(i, j, height, width));
+      }
+    }
+    return;
+  }
   for_each_entry(to, [&](Index i, Index j) CONJUGANT_LAMBDA { to(i, j) = from(i, j); });
 }
 

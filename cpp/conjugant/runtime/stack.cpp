@@ -8,6 +8,8 @@
 namespace conjugant {
 namespace {
 
+constexpr Index values_between_looks = 1 << 18;  // for Ctrl-C, while one huge item is copied
+
 // The stride of a stack along the axis that is `back` places from the end of a broadcast batch.
 Index broadcast_stride(const Stack& stack, Index back) {
   const Index axis = std::ssize(stack.batch) - back;
@@ -106,13 +108,19 @@ Stack Reader::item(Index item) const {
 
 template <class T>
 void Reader::load_rows(Index first, Index count, Index top, Index length, T* to) const {
+  if (length > 1 && length * stack.cols > values_between_looks) [[unlikely]] {
+    const Index half = length / 2;
+    load_rows(first, count, top, half, to);
+    check_interrupt();
+    return load_rows(first, count, top + half, length - half, to + half * stack.cols);
+  }
   if constexpr (!is_scalar<T>) {
     using registers::W;
     const Index size = length * stack.cols, step = step_;
     if (contiguous_ && evenly_spaced_ && count == lane_count<T>) {
       const char* items = stack.data + first * step + top * stack.row_stride;
       // The processor does not foresee reads that take turns among so many items.
-      if (step == 8 * size && size > 2 * W && size <= 128)
+      if (step == 8 * size && size >= 64 && size <= 128)
         for (Index at = 0; at < lane_count<T> * step; at += 64)
           __builtin_prefetch(items + lane_count<T> * step + at, 0, 2);
       if (size >= W) {
@@ -219,6 +227,11 @@ Index copy_checked(const Stack& stack, double above, double most, double* out) {
 template <class T>
 void store_items(const T* from, Index size, Index count, double* items, Index stride) {
   if (stride == 0) stride = size;
+  if (size > values_between_looks) [[unlikely]] {
+    store_items(from, size / 2, count, items, stride);
+    check_interrupt();
+    return store_items(from + size / 2, size - size / 2, count, items + size / 2, stride);
+  }
   if constexpr (!is_scalar<T>) {
     using registers::W;
     if (count == lane_count<T> && size >= W) {

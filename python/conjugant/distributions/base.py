@@ -43,8 +43,8 @@ def require_in_range(draws: Array, spare_df: Array) -> Array:
     """With next to no df, a matrix draw can overflow on the way, which leaves NaN in it."""
     if spare_df.min(initial=1) < 0.5 and np.isnan(draws).any():
         raise ValueError(
-            f"df is only {spare_df.min():.3g} above its lower limit,"
-            " and a draw lies beyond the range of float64"
+            f"df is only {spare_df.min():.3g} above its lower limit, and a draw lies beyond the"
+            " range of float64"
         )
     return draws
 

@@ -296,9 +296,12 @@ class MatrixElliptical(Elliptical):
         loc, rows, cols = self._loc, self._rows, self._cols
         if left is not None:
             matrix = self._checked(left, "left", (-1, loc.shape[-2]))
-            loc, rows = matrix @ loc, _factors.transformed(rows, matrix, "left")
+            loc, rows = _factors.product(matrix, loc), _factors.transformed(rows, matrix, "left")
         if right is not None:
             matrix = self._checked(right, "right", (loc.shape[-1], -1))
             broadcast_batches(left=loc.shape[:-2], right=matrix.shape[:-2])
-            loc, cols = loc @ matrix, _factors.transformed(cols, matrix.mT, "right")
+            loc, cols = (
+                _factors.product(loc, matrix),
+                _factors.transformed(cols, matrix.mT, "right"),
+            )
         return self._like(self._shifted(loc, shift), rows, cols)

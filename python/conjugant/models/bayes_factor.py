@@ -37,8 +37,8 @@ def log_bayes_factor(a: Any, b: Any) -> Array:
     comparable = all(fit._model._parameters["row_cov"] is None for fit in (first, second))
     if comparable and not _have_equal_moments(first, second):
         raise ValueError(
-            "the fits must be to the same responses,"
-            " and to the same predictors where those have a flat prior"
+            "the fits must be to the same responses, and to the same predictors where those have a"
+            " flat prior"
         )
     return np.asarray(first._relative_log_evidence() - second._relative_log_evidence())[()]
 

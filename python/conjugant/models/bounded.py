@@ -56,8 +56,7 @@ class ScalarPriors(NamedTuple):
 
 
 def _standard_range(low: Array, high: Array) -> tuple[Array, Array, Array]:
-    """log Φ at both ends of a normal interval, mirrored so that it lies mostly below 0; and the
-    sign."""
+    """log Φ at both ends of an interval, mirrored to lie mostly below 0; and the sign."""
     sign = np.where(low + high > 0, -1.0, 1.0)
     ends = np.sort(np.broadcast_arrays(sign * low, sign * high), axis=0)
     return special("log_ndtr")(ends[0]), special("log_ndtr")(ends[1]), sign
@@ -118,8 +117,7 @@ class Bounded(Posterior):
         return InverseGamma(shape + self.n / 2, scale=scale + self._scatter_about(mean) / 2)
 
     def _spread_density(self, spread: Array) -> Array:
-        """Prior × likelihood with the mean integrated out, which is their ratio to its
-        conditional."""
+        """Prior × likelihood with the mean integrated out: their ratio to its conditional."""
         prior, variance = self.priors.mean, 1 / spread if self.priors.of_precision else spread
         own = self.priors.spread.logpdf(spread)
         if isinstance(prior, np.ndarray):

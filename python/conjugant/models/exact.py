@@ -20,8 +20,9 @@ from conjugant.distributions.multivariate_normal import MultivariateNormal
 from conjugant.distributions.multivariate_t import MultivariateT
 from conjugant.distributions.wishart import InverseWishart
 from conjugant.models import moments as mo
+from conjugant.models.beliefs import Beliefs
 from conjugant.models.rows import Lines
-from conjugant.models.terms import Beliefs, Terms
+from conjugant.models.terms import Terms
 
 
 class LocationOnly:

@@ -90,8 +90,7 @@ class Filtered(Fit):
         return self._log_predictive
 
     def _running(self) -> Array:
-        """Each segment starts from the merged ones before it, and rotates its rows in one
-        by one."""
+        """Each segment starts from the merged ones before it, and takes its rows in turn."""
         rows, n = self._rows, self._rows.y.shape[-2]
         length = max(n // SEGMENTS, min(n, 256))
         blocks = _in_blocks(rows.each(lambda a: a[..., : n - n % length, :]), length)

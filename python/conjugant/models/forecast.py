@@ -48,8 +48,8 @@ def simulate_paths(
     (lags, extra), p, steps = divmod(terms.q, terms.p), terms.p, whole_number(steps, "steps")
     if extra or not lags:
         raise ValueError(
-            "a forecast needs a design from `lagged`,"
-            f" but {terms.q} predictors are no lags of {p} responses"
+            f"a forecast needs a design from `lagged`, but {terms.q} predictors are no lags of {p}"
+            " responses"
         )
     past = _series(history, "history")
     if past.shape[-1] != p or past.shape[-2] < lags:

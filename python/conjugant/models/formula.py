@@ -43,7 +43,7 @@ def _prepared(data: Any, text: str, factors: set[str]) -> Any:
 class Formula(Columns):
     """From a formula. It keeps what formulaic learnt from the first data, as plain values."""
 
-    __slots__ = ("has_intercept", "learnt", "text", "variables")
+    __slots__ = ("_first", "has_intercept", "learnt", "text", "variables")
 
     def __init__(
         self,
@@ -56,20 +56,18 @@ class Formula(Columns):
     ) -> None:
         """`variables` are the columns of the data that make the predictors."""
         super().__init__(predictors, responses)
-        self.text, self.has_intercept, self.learnt, self.variables = (
-            text,
-            has_intercept,
-            learnt,
-            variables,
-        )
+        self.text, self.has_intercept = text, has_intercept
+        self.learnt, self.variables = learnt, variables
+        self._first: dict[str, Any] = {}  # the sides for the first data, until `split` takes them
 
     @classmethod
     def of(cls, text: str, data: Any) -> Formula:
         if re.search(r"[~+]\s*\.\s*($|[-+])", text):
             raise ValueError(f"the formula {text!r} must name its predictors, in place of the dot")
-        formula, learnt, names = cls(None, None, text, False, {}, ()), {}, {}
+        blank, matrices, learnt, names = cls(None, None, text, False, {}, ()), {}, {}, {}
         for side in ("lhs", "rhs"):
-            spec = formula._evaluate(side, data).model_spec
+            matrices[side] = blank._evaluate(side, data)
+            spec = matrices[side].model_spec
             levels = {
                 factor: np.asarray(state["categories"], dtype=object).tolist()
                 for factor, (_, state) in spec.encoder_state.items()
@@ -90,17 +88,18 @@ class Formula(Columns):
             for quoted, bare in re.findall(r"`(.*?)`|(\w+\b)(?![.(])", text.partition("~")[2])
         }
         variables = tuple(name for name in frames.names_of(data) or () if name in words)
-        return cls(
-            names["rhs"][has_intercept:], names["lhs"], text, has_intercept, learnt, variables
-        )
+        predictors = names["rhs"][has_intercept:]
+        formula = cls(predictors, names["lhs"], text, has_intercept, learnt, variables)
+        formula._first = matrices
+        return formula
 
     def _evaluate(self, side: str, data: Any) -> Any:
         """A missing response stays NaN. A missing or unseen predictor is an error."""
         formulaic = optional("formulaic", "formulas")
         if not frames.is_frame(data) and not isinstance(data, Mapping):
             raise TypeError(
-                "a formula needs a data frame as the next argument,"
-                f" but got a {type(data).__name__}"
+                "a formula needs a data frame as the next argument, but got a"
+                f" {type(data).__name__}"
             )
         levels, transforms = self.learnt.get(side, ({}, {}))
         categorical = formulaic.parser.types.Factor.Kind.CATEGORICAL
@@ -128,7 +127,8 @@ class Formula(Columns):
             raise ValueError(f"the formula {self.text!r} does not suit the data: {error}") from None
 
     def _matrix(self, side: str, data: Any, names: Names) -> Array:
-        matrix, skip = self._evaluate(side, data), self.has_intercept and side == "rhs"
+        matrix = self._first.pop(side) if side in self._first else self._evaluate(side, data)
+        skip = self.has_intercept and side == "rhs"
         if (found := tuple(matrix.model_spec.column_names)[skip:]) != names:
             raise ValueError(f"the data gives the columns {found}, but the fit has {names}")
         return np.asarray(matrix, dtype=float)[:, int(skip) :]
@@ -162,4 +162,5 @@ class Formula(Columns):
         return self.design(data, "the data"), responses
 
     def _state(self) -> dict[str, Any]:
-        return super()._state() | {name: getattr(self, name) for name in Formula.__slots__}
+        names = ("has_intercept", "learnt", "text", "variables")
+        return super()._state() | {name: getattr(self, name) for name in names}

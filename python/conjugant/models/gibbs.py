@@ -96,8 +96,7 @@ class RegressionProblem:
         return _factors.side_by_side(x.mT, y.mT).mT
 
     def _choose_coordinates(self, z: Array) -> None:
-        """A basis in which the data's and the prior's precisions are both diagonal, and
-        sum to 1."""
+        """A basis in which the data's and the prior's precisions are diagonal, and sum to 1."""
         terms, k = self._terms, self._terms.free_rows
         x, y = z[..., :k, :], z[..., k:, :]
         # B = unshift · B̃ + the mean response in its first row.
@@ -130,9 +129,8 @@ class RegressionProblem:
             if (perfect := pivots <= 1e-13 * size).any():
                 *item, column = np.argwhere(perfect)[0]
                 raise ValueError(
-                    f"the posterior{at_batch_index(item)} is improper:"
-                    f" response {column} can be fitted"
-                    f" perfectly. Give {terms.beliefs.cov_name} a proper prior"
+                    f"the posterior{at_batch_index(item)} is improper: response {column} can be"
+                    f" fitted perfectly. Give {terms.beliefs.cov_name} a proper prior"
                 )
         self._scatter = self.scale + residual @ residual.mT
         self.basis = self._unshift @ self._rotation
@@ -148,8 +146,7 @@ class RegressionProblem:
         )
 
     def _prior_rows(self, variances: Array) -> Array:
-        """Rows of k columns that carry about the prior's information, on the scale of the
-        data's."""
+        """Rows of k columns with about the prior's information, on the data's scale."""
         terms, normal = self._terms, self._terms.normal
         if normal is None:
             return np.zeros((0, terms.k))
@@ -254,8 +251,7 @@ class RegressionProblem:
         }
 
     def sample(self, schedule: Schedule, init: Mapping[str, Any]) -> dict[str, Array]:
-        """Chains start apart: half where the data put B, half where the prior does, and
-        rescaled."""
+        """Chains start apart: half where the data put B, and half where the prior does."""
         shape = (schedule.chains, *[1] * len(self._batch))
         order = np.arange(schedule.chains).reshape(shape)
         theta = np.where(order[..., None, None] % 2, self._towards_prior(), 0.0)
@@ -296,8 +292,7 @@ class RegressionProblem:
             raise ValueError(f"init must broadcast to (chains, *batch) = {batch}")
 
     def find_mode(self) -> tuple[dict[str, Array], Array]:
-        """The best of several climbs, since a prior that conflicts with the data makes two
-        peaks."""
+        """The best of several climbs, since a prior at odds with the data makes two peaks."""
         if np.any(self.df + self.mode_offset <= 0):
             raise ValueError(
                 "the posterior of the precision is highest at 0, so there is no mode;"
@@ -312,7 +307,7 @@ class RegressionProblem:
         best = (heights.argmax(0), *np.indices(self._batch, sparse=True))
         if np.isnan(trace[best][..., -1]).any():
             warn(
-                f"find_map has not converged in {MOST_SWEEPS} sweeps;"
-                " the posterior may have no mode. Use `sample`."
+                f"find_map has not converged in {MOST_SWEEPS} sweeps; the posterior may have no"
+                " mode. Use `sample`."
             )
         return self._outputs(*(a[:, 0][best] for a in (coef, cov, rho))), trace[best]

@@ -58,7 +58,7 @@ def leave_one_out(model: LinearModel, posterior: Posterior, rows: Rows, labels: 
         row_cov = row_cov or link.noise
         weights = _precision_diagonal(model, data, labels)
         back = np.argsort(link.order)
-        origin = mo.with_constant(np.median(z[..., 1:], axis=-2), 0.0)
+        origin = mo.with_constant(np.median(z[..., :: 1 + n // 1000, 1:], axis=-2), 0.0)
         ordered = z[..., link.order, :] - origin[..., None, :]
         z = _factors.solve(row_cov, ordered)[..., back, :] / weights[..., None]
         left_out = Lines.split(z + z[..., :1] * origin[..., None, :], terms.q)

@@ -8,18 +8,13 @@ from typing import Any, Self
 import numpy as np
 
 from conjugant import _factors, frames
-from conjugant._arguments import as_shape, random_key, whole_number
-from conjugant._core import Factor
-from conjugant._memory import require_memory
-from conjugant._typing import Array, ArrayLike, Seed, Size
+from conjugant._arguments import random_key, whole_number
+from conjugant._typing import Array, ArrayLike, Seed
 from conjugant.correlation import Correlation, Intraclass, Markov
-from conjugant.covariance import positive_definite, wrap
+from conjugant.covariance import positive_definite
 from conjugant.distributions.base import Distribution, Parametrised
-from conjugant.distributions.conjugate_priors import ConjugatePrior
-from conjugant.distributions.gamma import InverseGamma
-from conjugant.distributions.matrix_normal import MatrixNormal
-from conjugant.distributions.wishart import InverseWishart
 from conjugant.models import moments as mo
+from conjugant.models.beliefs import Beliefs
 from conjugant.models.blocks import is_lazy, summarise_blocks
 from conjugant.models.columns import Columns
 from conjugant.models.dependence import Data, Groups, Independent, Series
@@ -29,38 +24,10 @@ from conjugant.models.fit import Fit
 from conjugant.models.gibbs import RegressionProblem
 from conjugant.models.rows import Rows
 from conjugant.models.sampling import ModelDraws, sample_posterior
-from conjugant.models.terms import Beliefs, Terms
+from conjugant.models.terms import Terms
 from conjugant.results.result import Estimate
 from conjugant.results.schedule import Schedule
 from conjugant.results.summary import Axes
-
-
-def covariance_belief(value: Any, name: str) -> tuple[Any, Factor | InverseWishart | None]:
-    """What to keep of a covariance argument, and the belief that it states."""
-    if value is None or isinstance(value, InverseWishart):
-        return value, value
-    if isinstance(value, InverseGamma):
-        return value, InverseWishart(2 * value.shape, np.asarray(2 * value.scale)[..., None, None])
-    if isinstance(value, Parametrised):
-        raise TypeError(
-            f"the prior of {name} must be an InverseWishart, but is a {type(value).__name__}"
-        )
-    if np.isscalar(value) or (isinstance(value, np.ndarray) and value.ndim == 0):
-        value = np.reshape(value, (1, 1))
-    return positive_definite(value, name)
-
-
-def joint_belief(prior: Any, **others: Any) -> ConjugatePrior | None:
-    if prior is not None and not isinstance(prior, ConjugatePrior):
-        raise TypeError(
-            "prior must be a joint conjugate prior, such as a NormalInverseWishart,"
-            f" but is a {type(prior).__name__}"
-        )
-    if prior is not None and (
-        given := [name for name, value in others.items() if value is not None]
-    ):
-        raise TypeError(f"prior covers {' and '.join(others)}, so {given[0]} cannot be given too")
-    return prior  # type: ignore[no-any-return, unused-ignore]
 
 
 class LinearModel(Parametrised):
@@ -152,8 +119,7 @@ class LinearModel(Parametrised):
         return {"coef": "coef", "cov": "cov"}
 
     def _dress(self, name: str, posterior: Any) -> Any:
-        """The engine's distribution of a parameter, of new "rows" or of the "joint", for
-        the user."""
+        """The user's form of the distribution of a parameter, of new "rows" or of the "joint"."""
         return posterior
 
     def _responses(self, y: Array) -> Array:
@@ -363,8 +329,7 @@ class LinearModel(Parametrised):
         groups: ArrayLike | None = None,
         **layout: Any,
     ) -> ModelDraws:
-        """Posterior draws: independent where the posterior is exact, and otherwise by Gibbs
-        sampling.
+        """Posterior draws: independent where the posterior is exact, else by Gibbs sampling.
 
         A NaN response is missing. Its draws are `["missing"]`, in the order of `np.isnan(Y)`.
 
@@ -484,29 +449,3 @@ class LinearModel(Parametrised):
         if terms.normal is not None:
             values["coef"] = values["coef"].reshape(*size, *terms.batch_shape, terms.k, terms.p)
         return values
-
-    def _simulate(
-        self, x: Array, size: Size, groups: ArrayLike | None, rng: Seed
-    ) -> dict[str, Array]:
-        terms = self._prior_terms(x.shape[-1])
-        size = as_shape(size)
-        rng = np.random.default_rng(rng)
-        batch = size + terms.batch_shape
-        require_memory(
-            4.0 * np.prod(batch, dtype=float) * (x.shape[-2] + terms.k + terms.p) * terms.p
-        )
-        values = {
-            name: np.broadcast_to(v, batch + v.shape[-2:]).copy()
-            for name, v in self._prior_draws(terms, size, rng).items()
-        }
-        rho, n = self._rho, x.shape[-2]
-        if isinstance(rho, Distribution):
-            values["rho"] = rho = np.asarray(rho.sample(batch, rng=rng))
-        mean = terms.design(mo.with_constant(x, 1.0)) @ values["coef"]
-        link = self._no_data(terms).link(rho, n, self._labels(groups, n, True))
-        noise = MatrixNormal(
-            np.zeros(mean.shape), wrap(self._known_rows or link.noise), values["cov"]
-        ).sample(rng=rng)
-        return self._present(values) | {
-            "data": self._responses(mean + noise[..., np.argsort(link.order), :])
-        }

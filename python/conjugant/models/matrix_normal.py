@@ -19,6 +19,7 @@ from conjugant.distributions.matrix_normal import MatrixNormal
 from conjugant.distributions.multivariate_normal import MultivariateNormal
 from conjugant.distributions.wishart import InverseWishart
 from conjugant.models import moments as mo
+from conjugant.models.beliefs import matrix_belief
 from conjugant.models.fit import MOST_VALUES_PICKLED
 from conjugant.models.gibbs import MOST_SWEEPS
 from conjugant.models.matrix_results import (
@@ -29,7 +30,6 @@ from conjugant.models.matrix_results import (
     observations,
     unit_determinant,
 )
-from conjugant.models.regression import matrix_belief
 from conjugant.models.terms import KNOWN, PROPER, VAGUE
 from conjugant.results.diagnostics import find_problems, warn
 from conjugant.results.result import Estimate
@@ -59,8 +59,8 @@ class MatrixNormalModel(Parametrised):
         for name, value in [("row_cov", row_cov), ("col_cov", col_cov)]:
             if isinstance(value, Parametrised) and not isinstance(value, InverseWishart):
                 raise TypeError(
-                    f"the prior of {name} must be an InverseWishart,"
-                    f" but is a {type(value).__name__}"
+                    f"the prior of {name} must be an InverseWishart, but is a"
+                    f" {type(value).__name__}"
                 )
             is_kept = (
                 value is None
@@ -277,8 +277,8 @@ class MatrixNormalModel(Parametrised):
         )
         if np.isnan(trace[-1]):
             warn(
-                f"find_map has not converged in {MOST_SWEEPS} sweeps;"
-                " the posterior may have no mode. Use `sample`."
+                f"find_map has not converged in {MOST_SWEEPS} sweeps; the posterior may have no"
+                " mode. Use `sample`."
             )
         values = {name: value[0, 0] for name, value in zip(NAMES, results, strict=True)}
         return Estimate(

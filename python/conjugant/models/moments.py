@@ -124,5 +124,5 @@ def agree(first: Array, second: Array) -> bool:
     one, two = lower(first), pseudo_rows(second, shift(first))
     sizes = (abs(one).sum(-1) + 1e-7 * abs(shift(first)) * one[..., :1, 0] + 1e-300)[..., None]
     one, two = one / sizes, two / sizes
-    close = abs(one @ one.mT - two @ two.mT) <= 1e-7
+    close = abs(_core.expand_factor(one) - _core.expand_factor(two)) <= 1e-7
     return bool(close.all()) and bool(np.allclose(count(first), count(second)))

@@ -28,13 +28,15 @@ from conjugant.distributions.scalar import ScalarDistribution
 from conjugant.distributions.student_t import StudentT
 from conjugant.distributions.wishart import InverseWishart
 from conjugant.models import moments as mo
+from conjugant.models.beliefs import Beliefs, covariance_belief, joint_belief
 from conjugant.models.bounded import Bounded, ScalarPriors
 from conjugant.models.columns import Columns
 from conjugant.models.exact import LocationOnly, Posterior
 from conjugant.models.fit import Fit
-from conjugant.models.linear import LinearModel, covariance_belief, joint_belief
+from conjugant.models.linear import LinearModel
 from conjugant.models.rows import Rows, as_data
-from conjugant.models.terms import Beliefs, Terms
+from conjugant.models.simulation import simulate
+from conjugant.models.terms import Terms
 from conjugant.results.summary import Axes
 
 
@@ -71,7 +73,7 @@ class MeanModel(LinearModel):
         self, n: int, size: Size = (), *, groups: ArrayLike | None = None, rng: Seed = None
     ) -> dict[str, Array]:
         """Parameters drawn from the prior, and under "data" n observations for each draw."""
-        return self._simulate(np.empty((whole_number(n, "n", 1), 0)), size, groups, rng)
+        return simulate(self, np.empty((whole_number(n, "n", 1), 0)), size, groups, rng)
 
 
 class MultivariateNormalModel(MeanModel):

@@ -7,30 +7,17 @@ import numpy as np
 from conjugant import frames
 from conjugant._arguments import as_real, finite, whole_number
 from conjugant._typing import Array, ArrayLike, Seed, Size
-from conjugant.distributions.base import Parameter, Parametrised
+from conjugant.distributions.base import Parameter
 from conjugant.distributions.conjugate_priors import ConjugatePrior
-from conjugant.distributions.matrix_normal import MatrixNormal
-from conjugant.distributions.multivariate_normal import MultivariateNormal
+from conjugant.models.beliefs import Beliefs, covariance_belief, joint_belief, matrix_belief
 from conjugant.models.columns import Columns
 from conjugant.models.fit import Fit
 from conjugant.models.formula import Formula
-from conjugant.models.linear import LinearModel, covariance_belief, joint_belief
+from conjugant.models.linear import LinearModel
 from conjugant.models.rows import Rows, as_data
-from conjugant.models.terms import Beliefs, Terms
+from conjugant.models.simulation import simulate
+from conjugant.models.terms import Terms
 from conjugant.results.summary import Axes
-
-
-def matrix_belief(value: Any, name: str) -> Any:
-    """A normal prior, None, or a checked matrix. A vector is one column."""
-    if value is None or isinstance(value, MatrixNormal | MultivariateNormal):
-        return value
-    if isinstance(value, Parametrised):
-        raise TypeError(
-            f"the prior of {name} must be a MatrixNormal or a MultivariateNormal,"
-            f" but is a {type(value).__name__}"
-        )
-    array = as_real(value, name)
-    return finite(array.reshape(-1, 1) if array.ndim < 2 else array, name, 2)
 
 
 class Regression(LinearModel):
@@ -115,8 +102,8 @@ class Regression(LinearModel):
         elif y.ndim < x.ndim and y.shape == x.shape[:-1]:
             if y.shape[-2] == y.shape[-1]:
                 raise ValueError(
-                    f"Y of shape {y.shape} is ambiguous: use Y[...,"
-                    " None] for one response per data set, or Y[None] to share it"
+                    f"Y of shape {y.shape} is ambiguous: use Y[..., None] for one response per data"
+                    " set, or Y[None] to share it"
                 )
             y = y[..., None]
         if x.shape[-2] != y.shape[-2]:
@@ -152,6 +139,5 @@ class Regression(LinearModel):
     def simulate(
         self, X: ArrayLike, size: Size = (), *, groups: ArrayLike | None = None, rng: Seed = None
     ) -> dict[str, Array]:
-        """Parameters drawn from the prior, and under "data" the responses at X, of shape (*size, n,
-        p)."""
-        return self._simulate(self._new_rows(X, None, None)[0], size, groups, rng)
+        """Parameters from the prior, and under "data" the responses at X, as (*size, n, p)."""
+        return simulate(self, self._new_rows(X, None, None)[0], size, groups, rng)

@@ -1,5 +1,4 @@
-"""`sample` for the linear models: independent draws where possible, and Gibbs sampling
-elsewhere."""
+"""`sample` for the linear models: independent draws where possible, else Gibbs sampling."""
 
 from __future__ import annotations
 

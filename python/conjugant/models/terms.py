@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from copy import copy
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -12,38 +12,15 @@ from conjugant._arguments import broadcast_batches
 from conjugant._core import Factor
 from conjugant._memory import require_memory
 from conjugant._typing import Array, Shape
-from conjugant.distributions.conjugate_priors import ConjugatePrior
 from conjugant.distributions.matrix_normal import MatrixNormal
 from conjugant.distributions.multivariate_normal import MultivariateNormal
 from conjugant.distributions.wishart import InverseWishart
 from conjugant.frames import Names
 from conjugant.models import moments as mo
+from conjugant.models.beliefs import Beliefs
 from conjugant.models.rows import Rows
 
 PROPER, VAGUE, KNOWN = range(3)  # PriorRows::Noise and MatrixSide::Prior in the core
-
-
-class Beliefs(NamedTuple):
-    """What is assumed of Y = X B + E. None is the vague prior."""
-
-    coef: Array | MatrixNormal | MultivariateNormal | None  # a value has two event axes
-    cov: Factor | InverseWishart | None
-    joint: ConjugatePrior | None
-    intercept: bool = True
-    coef_name: str = "coef"
-    cov_name: str = "cov"
-    of_precision: bool = False  # the prior was given for Σ⁻¹, which moves the mode
-
-    @property
-    def responses(self) -> int | None:
-        """p, if anything gives it."""
-        if self.joint is not None:
-            return self.joint._noise._p
-        if self.cov is not None:
-            return self.cov._p if isinstance(self.cov, InverseWishart) else _factors.size(self.cov)
-        if isinstance(self.coef, np.ndarray):
-            return int(self.coef.shape[-1])
-        return self.coef.event_shape[-1] if isinstance(self.coef, MatrixNormal) else None
 
 
 def prior_factor(
@@ -190,8 +167,7 @@ class Terms:
         return np.asarray(z[..., 1 + self.q :] - self.design(z) @ coef)
 
     def reduced(self, moments: Array) -> Array:
-        """What the engine is given: the moments, or with known coefficients those of the
-        residuals."""
+        """The moments that the engine is given: with known coefficients, of the residuals."""
         if self.known_coef is None:
             return moments
         root, origin = mo.lower(moments).mT, mo.shift(moments)[..., None, :].copy()

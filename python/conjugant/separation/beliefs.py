@@ -118,8 +118,7 @@ def _normal(belief: Any, shape: tuple[int, ...], name: str) -> tuple[Array, Arra
 def loading_prior(
     given: dict[str, Any], centre: Array, scale: Array, m: int, units: Array | None
 ) -> tuple[LoadingPrior, Array]:
-    """The prior of (μ, Λ), and the sources' units: by default those that make Λ's columns
-    about 1."""
+    """The prior of (μ, Λ), and the sources' units, by default such that Λ is about 1."""
     p, joint = len(scale), given["prior"]
     mean = np.c_[centre, np.zeros((p, m))]
     covariances: list[Array | None] = [None, None]

@@ -128,8 +128,8 @@ class Job:
         if tests_noise and first is not None and not whitened.shows_noise(first):
             self.noise = NoisePrior.weak(NONE, p)
             self.notes.append(
-                "The data show no sensor noise, so the model has none,"
-                " and its intervals assume that."
+                "The data show no sensor noise, so the model has none, and its intervals assume"
+                " that."
                 ' If there is some, give noise="diagonal".'
             )
         return first
@@ -187,10 +187,9 @@ class Job:
             self.identified = ["total_cov", "noise_cov", "mean"]
             self.units = np.ones(m)
             self.notes.append(
-                "Gaussian sources under vague priors are identified only up to a rotation,"
-                " and are shown along the"
-                " principal axes. What the data determine is total_cov = mixing @ source_cov @"
-                " mixing.T + noise_cov."
+                "Gaussian sources under vague priors are identified only up to a rotation, and are"
+                " shown along the principal axes. What the data determine is total_cov = mixing @"
+                " source_cov @ mixing.T + noise_cov."
             )
             if m > 1:
                 warn(self.notes[-1], UserWarning)

@@ -12,8 +12,7 @@ from conjugant.distributions.conjugate_priors import MatrixNormalInverseWishart
 from conjugant.distributions.gamma import InverseGamma
 from conjugant.distributions.multivariate_normal import MultivariateNormal
 from conjugant.distributions.wishart import InverseWishart
-from conjugant.models.linear import joint_belief
-from conjugant.models.regression import matrix_belief
+from conjugant.models.beliefs import joint_belief, matrix_belief
 from conjugant.results.diagnostics import find_problems
 from conjugant.results.schedule import Schedule
 from conjugant.separation import gaussian

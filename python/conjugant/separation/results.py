@@ -236,10 +236,9 @@ class SeparationDraws(Separated, Draws):
     def _warn(self) -> None:
         if len(self.problems) == 1 and self.problems[0].startswith("noise_cov"):
             warn(
-                f"The chains agree on the mixing matrix, but not yet on {self.problems[0]}."
-                " With few"
-                " sensors to spare, the noise is hard to tell from the sources' quietest parts. Run"
-                " longer (draws=, thin=) if you need its intervals."
+                f"The chains agree on the mixing matrix, but not yet on {self.problems[0]}. With"
+                " few sensors to spare, the noise is hard to tell from the sources' quietest parts."
+                " Run longer (draws=, thin=) if you need its intervals."
             )
         else:
             super()._warn()

@@ -26,9 +26,8 @@ def simulate(
     is_open = isinstance(noise, str) or any(given[k] is None for k in ("mean", "mixing", "noise"))
     if not isinstance(sources, GaussianSources) or sources.cov is None or (is_open and not joint):
         raise ValueError(
-            "this needs GaussianSources with a cov,"
-            " and either prior= or a value or a prior for each"
-            " of mean, mixing and noise"
+            "this needs GaussianSources with a cov, and either prior= or a value or a prior for"
+            " each of mean, mixing and noise"
         )
     if joint:
         coef, noise_cov = joint.sample(size, rng=rng)

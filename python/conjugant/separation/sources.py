@@ -9,7 +9,7 @@ import numpy as np
 from conjugant._arguments import finite, whole_number
 from conjugant._typing import Array, ArrayLike, Positions
 from conjugant.distributions.base import Parameter, Parametrised
-from conjugant.models.linear import covariance_belief
+from conjugant.models.beliefs import covariance_belief
 
 LARGEST_TILE = 4096
 

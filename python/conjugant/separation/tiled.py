@@ -82,8 +82,7 @@ def matched(reference: Array, columns: Array) -> tuple[Positions, Array]:
 
 
 def canonical(mixing: Array) -> tuple[Positions, Array]:
-    """The order by falling energy in the standardised channels, and signs that make each column's
-    largest entry positive."""
+    """The order by falling energy, and signs that make each column's largest entry positive."""
     order = np.argsort(-np.square(mixing).sum(0), kind="stable")
     return order, np.where(
         mixing[abs(mixing).argmax(0), np.arange(mixing.shape[1])] < 0, -1.0, 1.0
@@ -149,8 +148,7 @@ def _share_a_mode(first: Chain, second: Chain) -> bool:
 def combine(
     chains: list[Chain], sources: TiledSources, aligns: bool
 ) -> tuple[list[Chain], list[list[int]]]:
-    """The chains in one order and sign, and their numbers grouped by mode, with the best mode
-    first."""
+    """The chains in one order and sign, and their numbers grouped by mode, best first."""
 
     def like(reference: Chain, chain: Chain) -> Chain:
         if not aligns or len(chains) == 1:

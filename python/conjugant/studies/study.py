@@ -94,8 +94,7 @@ class Study(Stored):
         row, error = next(iter(self._errors.items()))
         return (
             f"{len(self._errors)} of {self._design.cells * self._design.replicates} replicates"
-            " failed."
-            f" The first is row {row}, with {error}. See `failures`, and `replay({row})`."
+            f" failed. The first is row {row}, with {error}. See `failures`, and `replay({row})`."
         )
 
     def summary(self) -> Summary:
