@@ -128,6 +128,16 @@ def test_the_default_suits_other_sources_and_invents_no_noise(sources, kind):
     assert si_sdr(sources, fit.sources) > 22
 
 
+@pytest.mark.parametrize(("snr", "fewest", "most"), [(np.inf, 0, 6), (10, 24, 40)])
+def test_the_noise_of_a_square_mixture_is_found_and_seldom_invented(snr, fewest, most):
+    """The test's level is 5%, so 7 or more false alarms in 40 have a probability of 0.3%."""
+    model, found = cj.SourceSeparation(3, sources=cj.MixtureSources()), 0
+    for seed in range(40):
+        sources = np.random.default_rng([1, seed]).exponential(size=(2000, 3))
+        found += model.find_map(record(sources, 3, snr, seed)).noise != "none"
+    assert fewest <= found <= most
+
+
 @pytest.mark.parametrize("m", [1, 2, 3])
 def test_the_number_of_sources_is_chosen(m):
     fit = cj.SourceSeparation().find_map(record(voices()[:, :m], 6, 20))

@@ -55,6 +55,14 @@ def test_streams_are_independent_and_summaries_have_errors():
     assert_close(study.summary()["mcse"], u.std(1, ddof=1) / 4000**0.5)
 
 
+def test_streams_are_those_of_stored_checkpoints():
+    """Format 1 spawns each stream from the entropy, by the cell and the replicate."""
+    study = cj.run_study(lambda rng, n: {"x": rng.random()}, {"n": [1, 2]}, 3, rng=0)
+    entropy = np.random.default_rng(0).integers(2**32, size=4, dtype=np.uint32)
+    seeds = [np.random.SeedSequence(entropy, spawn_key=key) for key in np.ndindex(2, 3)]
+    assert list(study.table["x"]) == [np.random.default_rng(seed).random() for seed in seeds]
+
+
 def test_more_replicates_keep_the_earlier_rows(serial):
     longer = cj.run_study(regression, GRID, 45, rng=1).table
     assert_same_table({name: a[longer["replicate"] < 40] for name, a in longer.items()}, serial)

@@ -108,8 +108,7 @@ py::list fit_each(const py::list& problems, const py::list& rotations, Index ite
   py::list result;
   for (const NoiseFreeFit& f : fits)
     result.append(py::make_tuple(to_numpy(f.loadings), to_numpy(f.log_densities),
-                                 to_numpy(f.information), to_numpy(f.noise_score),
-                                 to_numpy(f.noise_information)));
+                                 to_numpy(f.information), f.noise_statistic));
   return result;
 }
 

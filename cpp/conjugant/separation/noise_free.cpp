@@ -150,7 +150,10 @@ MatrixXd most_non_gaussian(const SeparationProblem& problem, MatrixXd rotation) 
 void find_scores(const Tiles& tiles, const SourcePriors& priors, const std::vector<Packs>& sources,
                  NoiseFreeFit& fit) {
   const Index m = std::ssize(priors), size = tiles.size;
-  Packs slopes(m * size), totals(3 * m * m, 0.0);
+  Packs slopes(m * size), products(8 * m * m, 0.0);
+  const auto sums_of = [&](Index j, Index k) {
+    return Matrix<Wide>{&products[8 * (j * (j - 1) + 2 * k)], 4, 4, 4, 1};
+  };
   tiles.for_each_pack([&](Index pack) {
     for (Index j = 0; j < m; ++j) {
       const Wide precision = tiles.masked(pack, 1.0 / priors[j]->variance[pack]),
@@ -159,19 +162,31 @@ void find_scores(const Tiles& tiles, const SourcePriors& priors, const std::vect
         slopes[j * size + slot] = precision * (sources[j][pack * size + slot] - mean);
     }
     for (Index j = 0; j < m; ++j) {
-      for (Index k = 0; k < m; ++k) {
-        Wide* const total = &totals[3 * (j * m + k)];
-        const Wide both = dot(&slopes[j * size], &slopes[k * size], size);
-        total[0] += square(dot(&slopes[j * size], &sources[k][pack * size], size));
-        total[1] += both, total[2] += both * both;
+      for (Index k = 0; k < j; ++k) {
+        const Wide *const first = &slopes[j * size], *const second = &slopes[k * size];
+        const Wide terms[] = {dot(first, &sources[k][pack * size], size),
+                              dot(second, &sources[j][pack * size], size), dot(first, second, size),
+                              1.0};
+        for (Index a = 0; a < 4; ++a)
+          for (Index b = 0; b <= std::min<Index>(a, 2); ++b)
+            sums_of(j, k)(a, b) += terms[a] * terms[b];
       }
     }
   });
-  MatrixXd* const outputs[] = {&fit.information, &fit.noise_score, &fit.noise_information};
-  for (Index which = 0; which < 3; ++which) {
-    outputs[which]->resize(m, m);
-    for (Index e = 0; e < m * m; ++e)
-      (*outputs[which])(e / m, e % m) = sum_lanes(totals[3 * e + which]);
+  fit.information = MatrixXd::Zero(m, m);
+  Arena arena;
+  const CholeskyFactor<double> factor(arena, arena.matrix<double>(4, 4));
+  for (Index j = 0; j < m; ++j) {
+    for (Index k = 0; k < j; ++k) {
+      const Matrix<double>& sums = factor.lower;
+      for_each_entry(sums, [&](Index a, Index b) { sums(a, b) = sum_lanes(sums_of(j, k)(a, b)); });
+      fit.information(j, k) = sums(0, 0), fit.information(k, j) = sums(1, 1);
+      // Fitting the unmixing matrix takes up the part of the noise's score that the first two
+      // explain. Entry (3, 2) of the factor is the sum of the rest, over its standard deviation.
+      sums(3, 3) = 2 * double(tiles.count);
+      factor.factor();
+      if (sums(3, 3) > 0) fit.noise_statistic += square(sums(3, 2));
+    }
   }
 }
 

@@ -9,9 +9,11 @@ namespace conjugant {
 struct NoiseFreeFit {
   MatrixXd loadings;
   VectorXd log_densities;  // of each source, which has mean square 1
-  // With ψ the slope of a source's log-density, these sum over the tiles (Σₜ ψⱼ sₖ)², and Σₜ ψⱼ ψₖ
-  // and its square. They give the errors of the fit, and a test for sensor noise.
-  MatrixXd information, noise_score, noise_information;
+  // With ψ the slope of a source's log-density, the sum over the tiles of (Σₜ ψⱼ sₖ)², for j ≠ k.
+  MatrixXd information;
+  // Sensor noise is correlated between the unmixed sources, which Σₜ ψⱼ ψₖ shows. Without it, this
+  // score statistic is χ², with one degree of freedom for each pair.
+  double noise_statistic = 0;
 };
 
 // `rotation` is orthogonal, and the problem's data must be white. With `rotates_first`, it starts

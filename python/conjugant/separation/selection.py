@@ -15,7 +15,7 @@ from conjugant.separation.sources import MixtureSources, SparseSources, TiledSou
 EXCERPT, PIECES = 16384, 8  # a long recording is represented by so many rows, in so many pieces
 ITERATIONS = 60
 FLAT_KURTOSIS = -0.4
-NOISE_EVIDENCE = 3.0  # the z-score above which a square mixture is taken to have sensor noise
+FALSE_ALARMS = 0.05  # how often the test finds sensor noise in a square mixture that has none
 CANDIDATES: list[TiledSources] = [
     *(SparseSources("time", tile) for tile in (1, 8, 64)),
     *(SparseSources("dct", tile) for tile in (1, 4, 32)),
@@ -55,7 +55,7 @@ class QuickFit(NamedTuple):
     gains: Array  # each source's log-likelihood above that of white Gaussian noise
     log_likelihood: float  # above that of one Gaussian
     interference: float  # the predicted power of the other sources in each estimate
-    noise_z: float  # the evidence of sensor noise, as a z-score
+    noise_statistic: float  # without sensor noise it is χ², with one df for each pair of sources
 
 
 class Whitened:
@@ -81,21 +81,16 @@ class Whitened:
         n, m = self.white.shape
         weak = LoadingPrior.weak(m, m), NoisePrior.weak(NONE, m)
         problems = [Problem.of(self.white, sources, *weak) for sources in candidates]
-        fits, pairs = [], np.tril_indices(m, -1)
+        fits = []
         for sources, found in zip(
             candidates, _core.fit_noise_free(problems, rotations, ITERATIONS), strict=True
         ):
-            loadings, log_densities, information, score, score_variance = found
+            loadings, log_densities, information, noise_statistic = found
             gains = log_densities[:, 0] + n / 2 * (1 + LOG_TWO_PI)
             log_likelihood = gains.sum() - n * np.linalg.slogdet(loadings[:, 1:])[1]
-            # For each pair, the error of the unmixing matrix has the information [[Jⱼₖ, 1], [1,
-            # Jₖⱼ]] n.
+            # A pair's errors in the unmixing matrix have the information n [[Jⱼₖ, 1], [1, Jₖⱼ]].
             j, others = information / n, ~np.eye(m, dtype=bool)
             errors = j.T / np.maximum(j * j.T - 1, 1e-12) / n
-            # Sensor noise is correlated between the unmixed sources, which shows where they are
-            # quiet.
-            chi_squared = np.sum(score[pairs] ** 2 / (score_variance[pairs] + 1e-300))
-            noise_z = (chi_squared - len(pairs[0])) / np.sqrt(2 * max(len(pairs[0]), 1))
             loadings = self.colour @ loadings
             loadings[:, 0] += self.centre
             fits.append(
@@ -105,7 +100,7 @@ class Whitened:
                     gains,
                     np.nan_to_num(log_likelihood, nan=-np.inf),
                     errors[others].sum() / m,
-                    noise_z,
+                    noise_statistic,
                 )
             )
         return fits
@@ -143,7 +138,8 @@ class Whitened:
         Where all sources are quiet, sensor noise is correlated between the unmixed sources, and
         their own floor is correlated between the sensors.
         """
-        if fit.noise_z > NOISE_EVIDENCE:
+        pairs = len(fit.gains) * (len(fit.gains) - 1) / 2
+        if pairs and _core.gamma_survival(fit.noise_statistic / 2, pairs / 2) < FALSE_ALARMS:
             return True
         if not isinstance(fit.sources, SparseSources) or len(fit.gains) == 1:
             return isinstance(fit.sources, SparseSources)
