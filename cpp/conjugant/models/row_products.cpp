@@ -7,6 +7,9 @@ namespace {
 
 constexpr int W = register_width;
 
+// A block, the rows that it comes from and those that follow all fit the fastest cache.
+Index block_length(Index registers) { return std::clamp<Index>(1280 / (registers * W), 40, 128); }
+
 // The lanes that hold columns of the stack, in a register that starts at its column `first`.
 MaskOf<Lane> lanes_of(const Stack& stack, Index first) {
   Lane columns;
@@ -30,7 +33,7 @@ RowProducts::RowProducts(Arena& arena, const Rows& rows, const Shape& batch)
       y_(rows.y, batch),
       width_(rows.width()),
       registers_((width_ + W - 1) / W),
-      block_(arena.matrix<Lane>(std::min<Index>(rows.length(), 64), registers_)),
+      block_(arena.matrix<Lane>(std::min(rows.length(), block_length(registers_)), registers_)),
       shift_(arena.matrix<Lane>(registers_)),
       total_(arena.matrix<Lane>(width_, registers_)),
       masks_(arena.matrix<MaskOf<Lane>>(registers_, 2)) {

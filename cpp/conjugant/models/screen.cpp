@@ -60,6 +60,7 @@ void screen_chains(const double* values, Index chains, Index draws, Index count,
       const auto load = [&, used = number < double(group.count)](Index row)
                             CONJUGANT_LAMBDA -> Lane {
         const auto* const from = reinterpret_cast<const char*>(values + row * count + group.first);
+        __builtin_prefetch(from + 32 * 8 * count);
         return registers::load_masked(from, used.part[0]);
       };
       Levels plain, folded;
