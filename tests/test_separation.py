@@ -138,6 +138,14 @@ def test_the_noise_of_a_square_mixture_is_found_and_seldom_invented(snr, fewest,
     assert fewest <= found <= most
 
 
+def test_smooth_sources_are_seldom_taken_for_noise():
+    waves = np.c_[np.sin(2 * TIME), np.sign(np.sin(3 * TIME)), sawtooth(2 * np.pi * TIME)]
+    model, found = cj.SourceSeparation(3, sources=cj.MixtureSources()), 0
+    for rough in np.random.default_rng(1).normal(0, 0.2, (40, *waves.shape)):
+        found += model.find_map(record(waves + rough, 3, np.inf)).noise != "none"
+    assert found <= 6
+
+
 @pytest.mark.parametrize("m", [1, 2, 3])
 def test_the_number_of_sources_is_chosen(m):
     fit = cj.SourceSeparation().find_map(record(voices()[:, :m], 6, 20))

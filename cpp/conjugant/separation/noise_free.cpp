@@ -147,45 +147,47 @@ MatrixXd most_non_gaussian(const SeparationProblem& problem, MatrixXd rotation) 
   return rotation;
 }
 
+// The square of the third score's sum over its standard deviation, less the part that the first two
+// explain. Each row of `runs` holds the three scores of some neighbouring tiles.
+double efficient_score_statistic(const MatrixXd& runs) {
+  MatrixXd terms(runs.rows(), 4);
+  terms << runs, VectorXd::Ones(runs.rows());
+  const MatrixXd r = Qr(terms).r;
+  if (r.rows() < 4 || !(std::abs(r(2, 2)) > 1e-8 * runs.col(2).norm())) return 0;
+  return square(r(2, 3)) * (1 - 2 / double(runs.rows()));  // the two have used up two runs
+}
+
 void find_scores(const Tiles& tiles, const SourcePriors& priors, const std::vector<Packs>& sources,
                  NoiseFreeFit& fit) {
-  const Index m = std::ssize(priors), size = tiles.size;
-  Packs slopes(m * size), products(8 * m * m, 0.0);
-  const auto sums_of = [&](Index j, Index k) {
-    return Matrix<Wide>{&products[8 * (j * (j - 1) + 2 * k)], 4, 4, 4, 1};
-  };
+  // Smooth sources make neighbouring tiles depend on each other, but long runs of them hardly do.
+  const Index m = std::ssize(priors), size = tiles.size,
+              run_count = std::min<Index>(tiles.count, 32);
+  std::vector<Packs> slopes(m, Packs(tiles.ones.size()));
   tiles.for_each_pack([&](Index pack) {
     for (Index j = 0; j < m; ++j) {
       const Wide precision = tiles.masked(pack, 1.0 / priors[j]->variance[pack]),
                  mean = priors[j]->has_means() ? priors[j]->mean[pack] : 0.0;
-      for (Index slot = 0; slot < size; ++slot)
-        slopes[j * size + slot] = precision * (sources[j][pack * size + slot] - mean);
-    }
-    for (Index j = 0; j < m; ++j) {
-      for (Index k = 0; k < j; ++k) {
-        const Wide *const first = &slopes[j * size], *const second = &slopes[k * size];
-        const Wide terms[] = {dot(first, &sources[k][pack * size], size),
-                              dot(second, &sources[j][pack * size], size), dot(first, second, size),
-                              1.0};
-        for (Index a = 0; a < 4; ++a)
-          for (Index b = 0; b <= std::min<Index>(a, 2); ++b)
-            sums_of(j, k)(a, b) += terms[a] * terms[b];
-      }
+      for (Index t = pack * size; t < (pack + 1) * size; ++t)
+        slopes[j][t] = precision * (sources[j][t] - mean);
     }
   });
   fit.information = MatrixXd::Zero(m, m);
-  Arena arena;
-  const CholeskyFactor<double> factor(arena, arena.matrix<double>(4, 4));
   for (Index j = 0; j < m; ++j) {
     for (Index k = 0; k < j; ++k) {
-      const Matrix<double>& sums = factor.lower;
-      for_each_entry(sums, [&](Index a, Index b) { sums(a, b) = sum_lanes(sums_of(j, k)(a, b)); });
-      fit.information(j, k) = sums(0, 0), fit.information(k, j) = sums(1, 1);
-      // Fitting the unmixing matrix takes up the part of the noise's score that the first two
-      // explain. Entry (3, 2) of the factor is the sum of the rest, over its standard deviation.
-      sums(3, 3) = 2 * double(tiles.count);
-      factor.factor();
-      if (sums(3, 3) > 0) fit.noise_statistic += square(sums(3, 2));
+      MatrixXd runs = MatrixXd::Zero(run_count, 3);
+      Wide first = 0.0, second = 0.0;
+      tiles.for_each_pack([&](Index pack) {
+        const Index t = pack * size, start = pack * lane_count<Wide>;
+        const Wide scores[] = {dot(&slopes[j][t], &sources[k][t], size),  // of the unmixing matrix
+                               dot(&slopes[k][t], &sources[j][t], size),
+                               dot(&slopes[j][t], &slopes[k][t], size)};  // of the noise
+        first += square(scores[0]), second += square(scores[1]);
+        for (Index i = 0; i < lane_count<Wide> && start + i < tiles.count; ++i)
+          for (Index c = 0; c < 3; ++c)
+            runs((start + i) * run_count / tiles.count, c) += lane(scores[c], i);
+      });
+      fit.information(j, k) = sum_lanes(first), fit.information(k, j) = sum_lanes(second);
+      fit.noise_statistic += efficient_score_statistic(runs);
     }
   }
 }
