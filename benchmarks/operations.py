@@ -173,6 +173,7 @@ def matrices(p: int, n: int) -> Iterator[Operation]:
 
 
 def regressions(n: int, k: int, p: int) -> Iterator[Operation]:
+    rng = np.random.default_rng(0)  # the same data in every run, since its condition sets the cost
     X = rng.normal(size=(n, k))
     Y = X @ rng.normal(size=(k, p)) + rng.normal(size=(n, p))
     prior = cj.MatrixNormalInverseWishart(np.zeros((k, p)), np.eye(k), p + 2, np.eye(p))

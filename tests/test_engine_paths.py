@@ -2,6 +2,7 @@
 
 import ctypes
 import mmap
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -105,3 +106,27 @@ def test_a_long_run_of_points_scores_each_as_a_short_one_does(p):
     clean[[700, 701, 2047]] = np.nan, -np.inf, -np.inf
     np.testing.assert_array_equal(d.logpdf(x), clean)
     assert_close(clean[::97], [d.logpdf(point) for point in x[::97]], 1e-14)
+
+
+def test_large_factors_are_the_same_on_any_number_of_threads():
+    (X, Y), before, results = data(900, 400, 2), cj.get_num_threads(), []
+    Y = Y + 100 * X[:, :2]  # so close a fit takes the second pass
+    for threads in (1, 3):
+        cj.set_num_threads(threads)
+        try:
+            fit = cj.Regression().update(X, Y)
+            rows = fit["coef"].row_scale
+            results.append((fit["coef"].loc, rows, cj.Wishart(500, rows).sample(rng=0)))
+        finally:
+            cj.set_num_threads(before)
+    np.testing.assert_equal(*results)
+    assert_close(results[0][0], np.linalg.lstsq(np.insert(X, 0, 1.0, axis=1), Y)[0], 1e-9)
+
+
+def test_python_threads_may_be_the_first_to_need_a_normalising_constant():
+    shapes = np.linspace(1, 9, 50_000)
+    expected = cj.Gamma(shapes, rate=1).logpdf(2.0)
+    with ThreadPoolExecutor(4) as pool:
+        for _ in range(10):
+            for scores in pool.map(cj.Gamma(shapes, rate=1).logpdf, [2.0] * 4):
+                np.testing.assert_array_equal(scores, expected)
