@@ -109,16 +109,12 @@ def test_a_long_run_of_points_scores_each_as_a_short_one_does(p):
 
 
 def test_large_factors_are_the_same_on_any_number_of_threads():
-    (X, Y), before, results = data(900, 400, 2), cj.get_num_threads(), []
+    (X, Y), results = data(900, 400, 2), []
     Y = Y + 100 * X[:, :2]  # so close a fit takes the second pass
     for threads in (1, 3):
         cj.set_num_threads(threads)
-        try:
-            fit = cj.Regression().update(X, Y)
-            rows = fit["coef"].row_scale
-            results.append((fit["coef"].loc, rows, cj.Wishart(500, rows).sample(rng=0)))
-        finally:
-            cj.set_num_threads(before)
+        coef = cj.Regression().update(X, Y)["coef"]
+        results.append((coef.loc, coef.row_scale, cj.Wishart(500, coef.row_scale).sample(rng=0)))
     np.testing.assert_equal(*results)
     assert_close(results[0][0], np.linalg.lstsq(np.insert(X, 0, 1.0, axis=1), Y)[0], 1e-9)
 

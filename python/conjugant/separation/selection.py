@@ -100,7 +100,7 @@ class Whitened:
                     gains,
                     np.nan_to_num(log_likelihood, nan=-np.inf),
                     errors[others].sum() / m,
-                    noise_statistic,
+                    float(noise_statistic),
                 )
             )
         return fits
