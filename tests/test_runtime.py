@@ -12,6 +12,7 @@ import pytest
 import conjugant as cj
 from checks import assert_close, spd
 from conjugant import _core
+from conjugant._interrupt import interruptible
 
 
 def run(program, **environment):
@@ -231,3 +232,22 @@ def test_python_threads_may_share_fits_and_models():
 
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(work, [fresh()] * 4)) == [work(fresh())] * 4
+
+
+def test_long_work_in_numpy_gives_its_result_or_its_error_and_hears_ctrl_c():
+    assert interruptible(lambda: np.eye(3).sum(), True) == 3
+    with pytest.raises(FloatingPointError), np.errstate(divide="raise"):
+        interruptible(lambda: 1 / np.zeros(1), True)
+    program = """
+        import os, signal, threading
+        from conjugant._interrupt import interruptible
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        def deaf():
+            os.kill(os.getpid(), signal.SIGINT)
+            threading.Event().wait()
+        try:
+            interruptible(deaf, True)
+        except KeyboardInterrupt:
+            print("stopped")
+    """
+    assert run(program) == "stopped"

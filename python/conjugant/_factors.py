@@ -12,6 +12,7 @@ import numpy as np
 from conjugant import _core
 from conjugant._arguments import at_batch_index, broadcast_batches
 from conjugant._core import Factor
+from conjugant._interrupt import interruptible
 from conjugant._memory import require_memory
 from conjugant._typing import Array, ArrayLike, Mask, Positions
 
@@ -120,7 +121,8 @@ def color_transposed(factor: Factor, x: Array) -> Array:
 
 def solve(factor: Factor, x: Array) -> Array:
     """Σ⁻¹ x."""
-    return _reversed_transpose(factor).whiten(factor.whiten(x)[..., ::-1, :])[..., ::-1, :]
+    reverse = interruptible(lambda: _reversed_transpose(factor), factor.values.size > 5_000_000)
+    return reverse.whiten(factor.whiten(x)[..., ::-1, :])[..., ::-1, :]
 
 
 def from_root(z: Array) -> Factor:
@@ -137,13 +139,8 @@ def side_by_side(*blocks: Array) -> Array:
 
 
 def product(a: Array, b: Array) -> Array:
-    """a @ b. A large one goes in bands of rows, between which Ctrl-C is heard."""
-    height = max(2**31 // max(b.size, 1), 1)
-    if a.shape[-2] <= height:
-        return np.asarray(a @ b)
-    return np.concatenate(
-        [a[..., i : i + height, :] @ b for i in range(0, a.shape[-2], height)], -2
-    )
+    """a @ b, during which Ctrl-C is heard."""
+    return np.asarray(interruptible(lambda: a @ b, a.size * b.shape[-1] > 10**9))
 
 
 def kronecker(a: Array, b: Array) -> Array:

@@ -10,6 +10,7 @@ import numpy as np
 
 from conjugant import _core, _factors
 from conjugant._arguments import at_batch_index, broadcast_batches, finite, require
+from conjugant._interrupt import interruptible
 from conjugant._memory import require_memory
 from conjugant._typing import Array, Mask, Shape
 from conjugant.covariance import positive_definite
@@ -79,7 +80,7 @@ class RegressionProblem:
         self.scale = _factors.matrix(terms.noise._scale) if terms.noise else np.zeros((p, p))
 
         self._choose_coordinates(whole)
-        grams = [z @ z.mT for z in map(self._transformed, roots)]
+        grams = [_factors.product(z, z.mT) for z in map(self._transformed, roots)]
         self.grams = _factors.side_by_side(*grams).mT
         weights = weights_at(self.weights, self._typical_rho if self._prior else 0.0)[0]
         self._typical_design = sum(w * g[..., :k, :k] for w, g in zip(weights, grams, strict=True))
@@ -91,7 +92,7 @@ class RegressionProblem:
 
     def _transformed(self, z: Array) -> Array:
         """[X basis, Y - X centre], with the variables along axis -2."""
-        x = self._rotation.mT @ z[..., : self._terms.free_rows, :]
+        x = _factors.product(self._rotation.mT, z[..., : self._terms.free_rows, :])
         y = z[..., self._terms.free_rows :, :] - self._fit.mT @ x
         return _factors.side_by_side(x.mT, y.mT).mT
 
@@ -111,16 +112,16 @@ class RegressionProblem:
                 if terms.known_cov
                 else rough / (self.df[..., None] + 1)
             )
-            prior = self._prior_rows(np.maximum(variances, 1e-300)) @ self._unshift
+            prior = _factors.product(self._prior_rows(np.maximum(variances, 1e-300)), self._unshift)
             self._root = _factors.from_root(_factors.side_by_side(x, prior.mT))
             share = self._root.whiten(x)
-            self._axes = np.linalg.eigh(share @ share.mT)[1]
-            self._rotation = self._root.whiten(np.eye(k)).mT @ self._axes
+            self._axes = interruptible(lambda: np.linalg.eigh(share @ share.mT)[1], k > 700)
+            self._rotation = _factors.product(_factors.whitener(self._root).mT, self._axes)
         else:
             self._rotation = np.zeros((0, 0))
-        x = self._rotation.mT @ x
+        x = _factors.product(self._rotation.mT, x)
         information = _factors.squared_norm(x, 1)[..., None]
-        self._is_diagonal = is_diagonal(x @ x.mT)
+        self._is_diagonal = is_diagonal(_factors.product(x, x.mT))
         self._fit = x @ y.mT / np.where(information > 1e-12, information, np.inf)
         residual = y - self._fit.mT @ x
         if terms.kind == VAGUE:
@@ -133,7 +134,7 @@ class RegressionProblem:
                     f" fitted perfectly. Give {terms.beliefs.cov_name} a proper prior"
                 )
         self._scatter = self.scale + residual @ residual.mT
-        self.basis = self._unshift @ self._rotation
+        self.basis = _factors.product(self._unshift, self._rotation)
         self.centre = self.basis @ self._fit
         if terms.intercept:
             self.centre[..., 0, :] += self._origin[..., k:]
@@ -166,7 +167,7 @@ class RegressionProblem:
         in_blocks = self._prior is None and self._is_diagonal
         if isinstance(normal, MatrixNormal):
             rows = normal._rows.whiten(covered)
-            in_blocks = in_blocks and is_diagonal(rows.mT @ rows)
+            in_blocks = in_blocks and is_diagonal(_factors.product(rows.mT, rows))
         elif normal is not None:
             in_blocks = False
         require_memory(3.0 * math.prod(self._batch) * k * p * (p if in_blocks else k * p))
