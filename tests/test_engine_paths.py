@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import conjugant as cj
-from checks import assert_close, normals
+from checks import assert_close, normals, with_ones
 
 
 def data(n, q, p, batch=()):
@@ -18,7 +18,7 @@ def data(n, q, p, batch=()):
 
 def assert_is_least_squares(fit, X, Y):
     """The residuals are orthogonal to the design, and the scale is their scatter."""
-    design, coef = np.insert(X, 0, 1.0, axis=-1), fit["coef"]
+    design, coef = with_ones(X), fit["coef"]
     residuals, n = Y - design @ coef.loc, X.shape[-2]
     assert abs(design.mT @ residuals).max() < 1e-11 * n
     assert_close(fit["cov"].scale / n, residuals.mT @ residuals / n, 1e-12)
@@ -116,7 +116,7 @@ def test_large_factors_are_the_same_on_any_number_of_threads():
         coef = cj.Regression().update(X, Y)["coef"]
         results.append((coef.loc, coef.row_scale, cj.Wishart(500, coef.row_scale).sample(rng=0)))
     np.testing.assert_equal(*results)
-    assert_close(results[0][0], np.linalg.lstsq(np.insert(X, 0, 1.0, axis=1), Y)[0], 1e-9)
+    assert_close(results[0][0], np.linalg.lstsq(with_ones(X), Y)[0], 1e-9)
 
 
 def test_python_threads_may_be_the_first_to_need_a_normalising_constant():

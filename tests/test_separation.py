@@ -105,6 +105,7 @@ def test_three_voices_on_two_sensors():
 
 
 TIME, RNG = np.linspace(0, 8, 2000), np.random.default_rng(3)
+WAVES = np.c_[np.sin(2 * TIME), np.sign(np.sin(3 * TIME)), sawtooth(2 * np.pi * TIME)]
 OTHERS = {
     "uniform": (RNG.uniform(-1, 1, (2000, 3)), cj.MixtureSources),
     "skewed": (RNG.gamma(2, size=(2000, 3)), cj.MixtureSources),
@@ -113,8 +114,7 @@ OTHERS = {
         cj.SparseSources,
     ),
     "waveforms": (
-        np.c_[np.sin(2 * TIME), np.sign(np.sin(3 * TIME)), sawtooth(2 * np.pi * TIME)]
-        + 0.2 * RNG.normal(size=(2000, 3)),
+        WAVES + 0.2 * RNG.normal(size=(2000, 3)),
         cj.MixtureSources,
     ),
 }
@@ -139,10 +139,9 @@ def test_the_noise_of_a_square_mixture_is_found_and_seldom_invented(snr, fewest,
 
 
 def test_smooth_sources_are_seldom_taken_for_noise():
-    waves = np.c_[np.sin(2 * TIME), np.sign(np.sin(3 * TIME)), sawtooth(2 * np.pi * TIME)]
     model, found = cj.SourceSeparation(3, sources=cj.MixtureSources()), 0
-    for rough in np.random.default_rng(1).normal(0, 0.2, (40, *waves.shape)):
-        found += model.find_map(record(waves + rough, 3, np.inf)).noise != "none"
+    for rough in np.random.default_rng(1).normal(0, 0.2, (40, *WAVES.shape)):
+        found += model.find_map(record(WAVES + rough, 3, np.inf)).noise != "none"
     assert found <= 6
 
 

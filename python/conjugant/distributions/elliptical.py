@@ -83,10 +83,6 @@ class Elliptical(Distribution):
     def _mode(self) -> ArrayLike:
         return self._loc
 
-    def _variance(self) -> ArrayLike:
-        first, second = self._entry_scales()
-        return np.asarray(self._for_entries(self._variance_ratio()) * np.square(first * second))
-
     def _checked(self, value: ArrayLike, name: str, event: Shape) -> Array:
         """An argument that ends in `event`, where -1 stands for any length."""
         array = finite(value, name, len(event))
@@ -235,6 +231,10 @@ class MatrixElliptical(Elliptical):
     def _entry_scales(self) -> tuple[Array, Array]:
         rows, cols = (np.sqrt(_factors.variances(factor)) for factor in (self._rows, self._cols))
         return rows[..., :, None], cols[..., None, :]
+
+    def _variance(self) -> ArrayLike:
+        first, second = self._entry_scales()
+        return np.asarray(self._for_entries(self._variance_ratio()) * np.square(first * second))
 
     def _log_volume(self) -> Array:
         """log |∂X/∂Z|."""

@@ -151,7 +151,7 @@ class RegressionProblem:
         terms, normal = self._terms, self._terms.normal
         if normal is None:
             return np.zeros((0, terms.k))
-        whitener = normal._rows.whiten(np.eye(_factors.size(normal._rows)))
+        whitener = _factors.whitener(normal._rows)
         if isinstance(normal, MatrixNormal):
             ratio = np.sqrt(geometric_mean(variances / _factors.variances(normal._cols)))
             return self._padded(whitener * ratio[..., None, None], terms.flat_rows)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from conjugant import _factors
 from conjugant._arguments import (
     as_real,
     bad_entry_error,
@@ -45,10 +46,8 @@ class Lines(NamedTuple):
         return cls(z[..., 0], z[..., 1 : 1 + q], z[..., 1 + q :])
 
     def joined(self) -> Array:
-        one, x, y = np.asarray(self.one)[..., None], self.x, self.y
-        shape = np.broadcast_shapes(*(part.shape[:-1] for part in (one, x, y)))
-        parts = [np.broadcast_to(part, shape + part.shape[-1:]) for part in (one, x, y)]
-        return np.concatenate(parts, axis=-1, dtype=float)
+        parts = np.asarray(self.one, dtype=float)[..., None], self.x, self.y
+        return _factors.side_by_side(*(part[..., None, :] for part in parts))[..., 0, :]
 
 
 class Rows(NamedTuple):

@@ -117,11 +117,9 @@ def find_problems(values: Mapping[str, Array], axes: Axes) -> list[str]:
     for name, draws in values.items():
         flat = draws.reshape(*draws.shape[:2], -1)
         concern = _core.screen_chains(flat)
-        if not (concern > WORTH_A_LOOK).any():
+        if not (is_suspect := concern > WORTH_A_LOOK).any():
             continue
-        suspects = np.flatnonzero(
-            (concern > WORTH_A_LOOK) & distinct_entries(name, draws.shape[2:]).ravel()
-        )
+        suspects = np.flatnonzero(is_suspect & distinct_entries(name, draws.shape[2:]).ravel())
         if draws.shape[0] * draws.shape[1] > 1:  # one that never varies is fixed by the model
             suspects = suspects[(flat[:, :, suspects] != flat[:1, :1, suspects]).any((0, 1))]
         for entry in suspects[np.argsort(-concern[suspects], kind="stable")][:MOST_EXAMINED]:
