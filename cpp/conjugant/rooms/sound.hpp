@@ -1,0 +1,43 @@
+// A recording's spectra at one frame length, with what every stage needs to know of them.
+#pragma once
+
+#include "conjugant/math/eigen.hpp"
+#include "conjugant/rooms/field.hpp"
+#include "conjugant/rooms/hermitian.hpp"
+
+namespace conjugant::rooms {
+
+// The columns of Sound::weights.
+enum Weight { loudness_weight, onset_weight };
+
+struct Sound {
+  // The diffuse field is averaged over `reach` bins on each side.
+  Sound(Field spectra, Index reach);
+
+  Index frames() const { return x.rows; }
+
+  // The mean of the energy in each frame (row) and cell (column).
+  MatrixXd cell_energies() const;
+
+  const Field x;
+  const Index microphones;
+  // With e = |x|²: the loudness w = e / (e + the bin's background) is near 1 where anyone speaks.
+  // The onset weight w (e / (e + the e just before))² is near 1 where echoes have not yet arrived.
+  Field weights;
+  Field noise_power;  // one for each bin, from its quiet frames
+  Field least_power;  // which is added to every variance
+  Field diffuse;      // Γ: the real part of the mean direction x xᴴ / |x|², with trace about 1
+};
+
+// |x|² for one row of spectra, which is never 0.
+inline Lane energy_of(const Field& x, Index pack, Index row) {
+  return AnySize{x.width / 2}.energy(x.at(pack, row)) + tiny;
+}
+
+// out[k] ← Σₜ weights[t · count + k] xₜ xₜᴴ over the rows of a pack, for k < count.
+void find_scatters(const Field& x, Index pack, Index count, const Lane* weights, Lane* out);
+
+// Scales a matrix to trace 1, and adds `load` to its diagonal.
+void normalise(Index p, Lane* a, double load);
+
+}  // namespace conjugant::rooms
