@@ -1,6 +1,7 @@
 """Inputs and statistics that many tests share."""
 
 import numpy as np
+from scipy.stats import rankdata
 
 # A correct sampler passes this bound on |z| with probability 1 - 7e-6 for each statistic.
 Z_LIMIT = 4.5
@@ -26,6 +27,14 @@ def z_of_mean(values, expected):
 def z_of_uniform(u):
     """The largest |z| among the first eight cosine moments, which are 0 for uniform values."""
     return max(z_of_mean(np.cos(k * np.pi * u), 0) for k in range(1, 9))
+
+
+def z_of_change(before, after):
+    """The largest |z| of a change in the distribution of any column, from pairs of rows."""
+    before, after = np.array(before), np.array(after)
+    moves = (before != after).any(0)
+    u = (rankdata(np.r_[before, after][:, moves], axis=0) - 0.5) / (2 * len(before))
+    return max(z_of_mean(np.subtract(*np.split(np.cos(k * np.pi * u), 2)), 0) for k in (1, 2))
 
 
 def assert_close(actual, expected, tolerance=1e-12):

@@ -18,6 +18,9 @@ FOLDER = Path(__file__).parent / "stored"
 X, Y = regression_data(12, 2, 2)
 FRAME = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "g": list("uvw" * 4), "y": Y[:, 0]})
 GROUPS, GRID = np.arange(12) // 3, {"sd": [1, 2.5], "name": ["a"]}
+RECORDING = np.random.default_rng(0).laplace(size=(40, 1)) * [1, 2] + 0.1 * normals(40, 2)
+BURSTS = normals(120, 2) ** 3
+DELAYED = BURSTS + 0.7 * np.roll(BURSTS[:, ::-1], 1, axis=0)
 
 
 def replicate(rng, sd, name):
@@ -30,7 +33,6 @@ def make_objects():
     S, M, short = spd(2), normals(3, 2), {"draws": 8, "chains": 2, "rng": 0}
     joint, rho = cj.MatrixNormalInverseWishart(M, spd(3), 5, S), cj.GeneralizedBeta(2, 3)
     model, sides = cj.Regression(prior=joint), normals(5, 3, 2)
-    recording = np.random.default_rng(0).laplace(size=(40, 1)) * [1, 2] + 0.1 * normals(40, 2)
     dose, preparation = np.tile([1.0, 2, 4], 4), np.arange(12) // 6
     return [
         *(cj.Normal(1, sd=2), cj.StudentT(3, 1, precision=2), cj.Gamma(2, rate=[3, 4])),
@@ -59,8 +61,11 @@ def make_objects():
         cj.Draws({"x": normals(2, 8)}),
         cj.relative_potency(9 * np.log(dose) + Y[:, 0], dose, preparation, standard=0),
         cj.SourceSeparation(1, sources=cj.MixtureSources(2)),
-        cj.SourceSeparation(1, sources=cj.SparseSources("time", 1)).sample(recording, **short),
-        cj.SourceSeparation(1, sources=cj.GaussianSources()).find_map(recording),
+        cj.SourceSeparation(1, sources=cj.SparseSources("time", 1)).sample(RECORDING, **short),
+        cj.SourceSeparation(1, sources=cj.GaussianSources()).find_map(RECORDING),
+        cj.SourceSeparation(2, echoes=True, rate=200),
+        cj.SourceSeparation(2, echoes=True, rate=200).find_map(DELAYED),
+        cj.SourceSeparation(2, echoes=True, rate=200).sample(DELAYED, **short),
         cj.run_study(replicate, GRID, 6, rng=0),
         cj.calibrate(cj.NormalModel(cj.Normal(0, sd=1), variance=1), 3, 10, rng=0),
     ]
@@ -85,7 +90,11 @@ def figures(stored):
     else:
         found["repr"] = repr(stored)
     if hasattr(stored, "transform"):
-        found |= {"sources": stored.sources, "unmixing": stored.unmixing}
+        found["sources"] = stored.sources
+        if stored.echoes:
+            found["room"] = stored._separator.room.covariances[::10]
+        else:
+            found["unmixing"] = stored.unmixing
     if type(stored) is cj.Fit and not isinstance(stored._model, cj.NormalModel):
         found["loo"] = stored.loo()
         if isinstance(stored._model, cj.Regression):

@@ -9,7 +9,7 @@ from scipy.signal import find_peaks, lfilter, sawtooth
 import conjugant as cj
 from checks import assert_close, normals
 from conjugant import _core
-from conjugant.separation import tiled
+from conjugant.separation.instantaneous import tiled
 from signals import MIXING, best_linear, matches, record, si_sdr, voices
 
 pytestmark = pytest.mark.filterwarnings("ignore::conjugant.ConvergenceWarning")

@@ -4,40 +4,29 @@ Parameters are drawn from the prior and data from the model. A chain that starts
 leaves their joint distribution with the data as it is, if and only if it targets the posterior.
 """
 
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
-from scipy.stats import rankdata
 
 import conjugant as cj
-from checks import Z_LIMIT, normals, spd, z_of_mean
+from checks import Z_LIMIT, normals, spd, z_of_change
 from conjugant import _core
+from conjugant._core import LoadingPrior, NoiseForm, NoisePrior
 from conjugant.results.schedule import Schedule
-from conjugant.separation import beliefs, gaussian, tiled
-from conjugant.separation.beliefs import LoadingPrior, NoisePrior
-from conjugant.separation.selection import Problem
+from conjugant.separation.instantaneous import beliefs, gaussian, tiled
+from conjugant.separation.instantaneous.selection import tiled_model
 
 N, SWEEPS = 14, 12
 SPARSE, MIXTURE = cj.SparseSources("mdct", (1, 2), 4), cj.MixtureSources(3)
 
 
-def z_of_change(before, after):
-    """The largest |z| of a change in the distribution of any column, from pairs of rows."""
-    before, after = np.array(before), np.array(after)
-    moves = (before != after).any(0)
-    u = (rankdata(np.r_[before, after][:, moves], axis=0) - 0.5) / (2 * len(before))
-    return max(z_of_mean(np.subtract(*np.split(np.cos(k * np.pi * u), 2)), 0) for k in (1, 2))
-
-
 def draw_noise(rng, prior):
     p = len(prior.df)
-    if prior.form == beliefs.FULL:
+    if prior.form == NoiseForm.full:
         return cj.InverseWishart(prior.df[0], prior.scale).sample(rng=rng)
-    if prior.form >= beliefs.KNOWN:
-        return prior.scale * (prior.form == beliefs.KNOWN)
+    if prior.form in (NoiseForm.known, NoiseForm.none):
+        return prior.scale * (prior.form == NoiseForm.known)
     variances = prior.scale.diagonal() / rng.chisquare(prior.df)
-    return np.diag(variances) if prior.form == beliefs.DIAGONAL else variances[0] * np.eye(p)
+    return np.diag(variances) if prior.form == NoiseForm.diagonal else variances[0] * np.eye(p)
 
 
 def correlated(rng, cov, count):
@@ -60,15 +49,16 @@ def draw_loadings(rng, prior, noise):
 def draw_source_prior(rng, sources, tiles):
     """One source's hyperparameters, and its tiles' variances and means, under the prior
     that ships."""
+    family = sources._family()
     if isinstance(sources, cj.SparseSources):
-        shape, rate, sd, least = sources._settings
-        while (alpha := np.exp(sd * rng.normal())) < least:
+        while (alpha := np.exp(family.log_shape_sd * rng.normal())) < family.least_shape:
             pass
-        beta = rng.gamma(shape) / rate
+        beta = rng.gamma(family.rate_shape) / family.rate_rate
         return [alpha, beta], beta / rng.gamma(alpha, size=tiles), np.zeros(tiles)
-    count, concentration, mean_variance, shape, scale = sources._settings
-    weights = rng.dirichlet([concentration] * count)
-    means, variances = rng.normal(0, mean_variance**0.5, count), scale / rng.gamma([shape] * count)
+    count = family.components
+    weights = rng.dirichlet([family.concentration] * count)
+    means = rng.normal(0, family.mean_variance**0.5, count)
+    variances = family.scale / rng.gamma([family.shape] * count)
     labels = rng.choice(count, tiles, p=weights)
     return np.r_[weights, means, variances], variances[labels], means[labels]
 
@@ -91,7 +81,7 @@ def quantities(x, loadings, noise, hyper, variances):
     ]
 
 
-def tiled_change(sources, loadings, noise, mistake=lambda problem: problem, replicates=1200):
+def tiled_change(sources, loadings, noise, mistake=lambda model: model, replicates=1200):
     rng, (frame, slots), m = np.random.default_rng(0), sources._layout(N), len(loadings.columns) - 1
     tile_of = np.nonzero(slots >= 0)[0][np.argsort(slots[slots >= 0])]
     before, after = [], []
@@ -108,49 +98,55 @@ def tiled_change(sources, loadings, noise, mistake=lambda problem: problem, repl
         # Rounding hides the weaker signals in some. Selecting by the data alone keeps the identity.
         if np.linalg.cond(np.c_[np.ones(N), x]) > 1e7:
             continue
-        problem = Problem.of(x, sources, loadings, noise)._replace(aligns=False, finds_spread=False)
-        start = tiled.Start(c, psi if psi.any() else np.eye(len(psi)), hyper, variances, means)
-        [end] = tiled.run(mistake(problem), [start], Schedule(1, 1, 0, SWEEPS, False, rng))
+        model = tiled_model(N, sources, loadings, noise).replace(aligns=False, finds_spread=False)
+        start = _core.SeparationStart(
+            loadings=c,
+            noise=psi if psi.any() else np.eye(len(psi)),
+            hyper=hyper,
+            variances=variances,
+            means=means,
+        )
+        [end] = tiled.run(x, mistake(model), [start], Schedule(1, 1, 0, SWEEPS, False, rng))
         before.append(quantities(x, c, psi, hyper, variances))
         after.append(quantities(x, end.loadings[0], end.noise[0], end.hyper, end.variances))
     return z_of_change(np.float32(before), np.float32(after))
 
 
 def firm(form, p):
-    return NoisePrior(form, np.full(p, p + 3.0), spd(p) if form >= beliefs.FULL else np.eye(p))
+    scale = spd(p) if form in (NoiseForm.full, NoiseForm.known) else np.eye(p)
+    return NoisePrior(form=form, df=np.full(p, p + 3.0), scale=scale)
 
 
 def informative(p, m, **changes):
-    return LoadingPrior(normals(p, m + 1), spd(m + 1) + np.eye(m + 1))._replace(**changes)
+    return LoadingPrior(mean=normals(p, m + 1), columns=spd(m + 1) + np.eye(m + 1), **changes)
 
 
-weak, weak_noise = LoadingPrior.weak, NoisePrior.weak
+weak, weak_noise = beliefs.weak_loadings, beliefs.weak_noise
 DENSE = spd(9, 4) + np.eye(9)
 TILED = {
-    "defaults": (SPARSE, weak(4, 2), weak_noise(beliefs.DIAGONAL, 4)),
-    "defaults, square": (SPARSE, weak(2, 2), weak_noise(beliefs.DIAGONAL, 2)),
-    "defaults, few sensors": (SPARSE, weak(2, 3), weak_noise(beliefs.DIAGONAL, 2)),
-    "defaults, no noise": (SPARSE, weak(2, 2), weak_noise(beliefs.NONE, 2)),
-    "mixture": (MIXTURE, weak(3, 2), weak_noise(beliefs.DIAGONAL, 3)),
-    "mixture, no noise": (MIXTURE, weak(2, 2), weak_noise(beliefs.NONE, 2)),
-    "mixture, few sensors": (MIXTURE, weak(2, 3), firm(beliefs.ISOTROPIC, 2)),
-    "ragged tiles": (cj.SparseSources("dct", 4), weak(3, 3), firm(beliefs.DIAGONAL, 3)),
-    "conjugate": (SPARSE, informative(3, 2, is_conjugate=True), firm(beliefs.FULL, 3)),
-    "dense": (MIXTURE, informative(3, 2, dense=DENSE), firm(beliefs.FULL, 3)),
-    "known noise": (SPARSE, informative(3, 2), firm(beliefs.KNOWN, 3)),
+    "defaults": (SPARSE, weak(4, 2), weak_noise(NoiseForm.diagonal, 4)),
+    "defaults, square": (SPARSE, weak(2, 2), weak_noise(NoiseForm.diagonal, 2)),
+    "defaults, few sensors": (SPARSE, weak(2, 3), weak_noise(NoiseForm.diagonal, 2)),
+    "defaults, no noise": (SPARSE, weak(2, 2), weak_noise(NoiseForm.none, 2)),
+    "mixture": (MIXTURE, weak(3, 2), weak_noise(NoiseForm.diagonal, 3)),
+    "mixture, no noise": (MIXTURE, weak(2, 2), weak_noise(NoiseForm.none, 2)),
+    "mixture, few sensors": (MIXTURE, weak(2, 3), firm(NoiseForm.isotropic, 2)),
+    "ragged tiles": (cj.SparseSources("dct", 4), weak(3, 3), firm(NoiseForm.diagonal, 3)),
+    "conjugate": (SPARSE, informative(3, 2, is_conjugate=True), firm(NoiseForm.full, 3)),
+    "dense": (MIXTURE, informative(3, 2, dense=DENSE), firm(NoiseForm.full, 3)),
+    "known noise": (SPARSE, informative(3, 2), firm(NoiseForm.known, 3)),
     "known mixing": (
         cj.SparseSources("time", 1),
-        weak(3, 2)._replace(mean=normals(3, 3), mixing_is_known=True),
-        firm(beliefs.ISOTROPIC, 3),
+        weak(3, 2).replace(mean=normals(3, 3), mixing_is_known=True),
+        firm(NoiseForm.isotropic, 3),
     ),
 }
 
 
-def lost_jacobian(problem):
+def lost_jacobian(model):
     """A step on log β, or on the log of a component's variance, without its Jacobian."""
-    settings = problem.settings.copy()
-    settings[0 if len(settings) == 4 else 3] += 1
-    return problem._replace(settings=settings)
+    name = "rate_shape" if isinstance(model.family, _core.SparseFamily) else "shape"
+    return model.replace(family=model.family.replace(**{name: getattr(model.family, name) + 1}))
 
 
 @pytest.mark.parametrize("model", TILED.values(), ids=TILED)
@@ -174,7 +170,7 @@ def gaussian_change(loadings, noise, source_cov, has_references, slip=0, replica
         psi, r = draw_noise(rng, noise), draw_noise(rng, source_cov)
         c = draw_loadings(rng, loadings, psi)
         x = c[:, 0] + (expected + correlated(rng, r, N).T) @ c[:, 1:].T + correlated(rng, psi, N).T
-        problem = SimpleNamespace(
+        problem = _core.GaussianProblem(
             count=N + slip,
             rows=gaussian.pseudo_rows(x, expected),
             loadings=loadings,
@@ -185,29 +181,34 @@ def gaussian_change(loadings, noise, source_cov, has_references, slip=0, replica
             start_source_cov=r,
         )
         schedule = Schedule(1, 1, 0, SWEEPS, False, rng)
-        *end, _ = _core.run_gaussian(problem, gaussian.GIBBS, schedule)
+        *end, _ = _core.run_gaussian(problem, _core.GaussianMethod.gibbs, schedule)
         before.append(quantities(x, c, psi, r))
         after.append(quantities(x, *(values[0, 0] for values in end)))
     return z_of_change(np.float32(before), np.float32(after))
 
 
-WHITE = NoisePrior(beliefs.KNOWN, np.zeros(2), np.eye(2))
+WHITE = NoisePrior(form=NoiseForm.known, df=np.zeros(2), scale=np.eye(2))
 GAUSSIAN = {
-    "factors": (weak(4, 2), firm(beliefs.DIAGONAL, 4), WHITE, False),
-    "isotropic": (weak(3, 2), firm(beliefs.ISOTROPIC, 3), firm(beliefs.FULL, 2), False),
+    "factors": (weak(4, 2), firm(NoiseForm.diagonal, 4), WHITE, False),
+    "isotropic": (weak(3, 2), firm(NoiseForm.isotropic, 3), firm(NoiseForm.full, 2), False),
     "conjugate": (
         informative(3, 2, is_conjugate=True),
-        firm(beliefs.FULL, 3),
-        firm(beliefs.FULL, 2),
+        firm(NoiseForm.full, 3),
+        firm(NoiseForm.full, 2),
         True,
     ),
     "generalized conjugate": (
         informative(3, 2, dense=DENSE),
-        firm(beliefs.FULL, 3),
-        firm(beliefs.FULL, 2),
+        firm(NoiseForm.full, 3),
+        firm(NoiseForm.full, 2),
         True,
     ),
-    "known mean": (weak(3, 2)._replace(mean_is_known=True), firm(beliefs.DIAGONAL, 3), WHITE, True),
+    "known mean": (
+        weak(3, 2).replace(mean_is_known=True),
+        firm(NoiseForm.diagonal, 3),
+        WHITE,
+        True,
+    ),
 }
 
 

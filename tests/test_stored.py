@@ -9,7 +9,7 @@ import pytest
 
 import conjugant as cj
 from conjugant import _storage
-from stored_samples import FOLDER, GRID, figures, replicate
+from stored_samples import DELAYED, FOLDER, GRID, RECORDING, figures, replicate
 
 
 @pytest.mark.parametrize("version", range(1, _storage.FORMAT_VERSION + 1))
@@ -21,6 +21,17 @@ def test_pickles(version):
                 assert found[name] == values
             else:
                 np.testing.assert_allclose(found[name], values, rtol=1e-8, err_msg=repr(stored))
+
+
+@pytest.mark.parametrize("version", range(1, _storage.FORMAT_VERSION + 1))
+def test_stored_separations_still_separate(version):
+    objects = pickle.loads((FOLDER / f"objects_{version}.pickle").read_bytes())
+    fits = [stored for stored, _ in objects if hasattr(stored, "transform")]
+    assert len(fits) >= 2
+    for fit in fits:
+        x = DELAYED if fit.echoes else RECORDING
+        assert np.std(fit.transform(x) - fit.sources) < 0.3 * fit.sources.std()
+        assert np.std(fit.remove_sources(x, slice(None))) < 0.3 * x.std()
 
 
 def test_the_newest_sample_has_every_kind_and_names_no_class():

@@ -9,6 +9,7 @@ void bind_distributions(py::module_&);
 void bind_models(py::module_&);
 void bind_chains(py::module_&);
 void bind_separation(py::module_&);
+void bind_rooms(py::module_&);
 
 }  // namespace conjugant::bindings
 
@@ -24,4 +25,5 @@ CONJUGANT_MODULE(CONJUGANT_LEVEL, module) {
   bind_models(module);
   bind_chains(module);
   bind_separation(module);
+  bind_rooms(module);
 }

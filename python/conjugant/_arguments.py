@@ -68,18 +68,22 @@ def bad_entry_error(
     bad: Mask,
     labels: Sequence[str] | None = None,
     need: str = "it must be finite",
+    first_row: int = 0,
 ) -> ValueError:
     """Names the first bad entry of data with the shape (..., rows, columns)."""
     *item, row, column = index = np.unravel_index(bad.argmax(), bad.shape)
     label = repr(labels[int(column)]) if labels else column
     return ValueError(
-        f"{name}{at_batch_index(item)} holds {table[index]} in row {row}, column {label}; {need}"
+        f"{name}{at_batch_index(item)} holds {table[index]} in row {first_row + row},"
+        f" column {label}; {need}"
     )
 
 
-def require_finite_table(name: str, table: Array, labels: Sequence[str] | None = None) -> Array:
+def require_finite_table(
+    name: str, table: Array, labels: Sequence[str] | None = None, first_row: int = 0
+) -> Array:
     if not (is_finite := np.isfinite(table)).all():
-        raise bad_entry_error(name, table, ~is_finite, labels)
+        raise bad_entry_error(name, table, ~is_finite, labels, first_row=first_row)
     return table
 
 

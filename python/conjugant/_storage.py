@@ -6,11 +6,14 @@ other such objects. It names only `restore`, so classes can move between modules
 
 from __future__ import annotations
 
+import dataclasses
 from typing import Any, Self
 
 import numpy as np
 
-FORMAT_VERSION = 1
+from conjugant._migrations import migrated
+
+FORMAT_VERSION = 2
 
 _classes: dict[str, type[Stored]] = {}
 
@@ -21,7 +24,12 @@ def restore(version: int, kind: str | type[Stored], state: dict[str, Any]) -> St
             f"this object was stored in format {version}, and this release of conjugant reads"
             f" formats up to {FORMAT_VERSION}; upgrade conjugant"
         )
-    return (_classes[kind] if isinstance(kind, str) else kind)._from_state(state)
+    if not isinstance(kind, str):  # the user's own subclass
+        return kind._from_state(state)
+    kind, state = migrated(
+        version, kind, state, lambda name, part: _classes[name]._from_state(part)
+    )
+    return _classes[kind]._from_state(state)
 
 
 def show(value: object) -> str:
@@ -75,3 +83,11 @@ class Stored:
     def __repr__(self) -> str:
         given = [f"{name}={show(v)}" for name, v in self._state().items() if v is not None]
         return f"{type(self).__name__}({', '.join(given)})"
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class StoredRecord(Stored):
+    """A frozen dataclass that is stored as its fields."""
+
+    def _state(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}

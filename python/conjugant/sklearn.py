@@ -16,6 +16,7 @@ from conjugant.models import moments as mo
 from conjugant.models.columns import Columns
 from conjugant.models.fit import Fit
 from conjugant.models.regression import Regression
+from conjugant.separation.instantaneous.separator import InstantaneousSeparator
 from conjugant.separation.model import SourceSeparation
 
 if TYPE_CHECKING:
@@ -122,7 +123,7 @@ class BayesianICA(base.ClassNamePrefixFeaturesOutMixin, base.TransformerMixin, b
     n_components : int, optional
         By default it is chosen from the data.
     sources, noise
-        As for `SourceSeparation`.
+        As for `SourceSeparation`, whose instantaneous model this is.
     draws : int, optional
         If given, it samples the posterior with so many draws a chain, in place of `find_map`.
     random_state : int, RandomState or None
@@ -149,18 +150,20 @@ class BayesianICA(base.ClassNamePrefixFeaturesOutMixin, base.TransformerMixin, b
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         x = validation.validate_data(self, X, dtype=np.float64, ensure_min_samples=5)
-        model = SourceSeparation(self.n_components, sources=self.sources, noise=self.noise)
+        model = SourceSeparation(
+            self.n_components, echoes=False, sources=self.sources, noise=self.noise
+        )
         seed = validation.check_random_state(self.random_state).randint(2**31 - 1)
         self.result_ = result = (
             model.find_map(x, rng=seed)
             if self.draws is None
             else model.sample(x, draws=self.draws, rng=seed)
         )
-        separator = result._separator
-        values = separator.in_users_units(separator.loadings, separator.noise)
         self.components_ = result.unmixing
-        self.mixing_ = values["mixing"]
-        self.mean_ = values["mean"]
+        separator = result._separator
+        assert isinstance(separator, InstantaneousSeparator)
+        values = separator.in_users_units(separator.loadings, separator.noise)
+        self.mixing_, self.mean_ = values["mixing"], values["mean"]
         self._n_features_out = result.n_sources
         return self
 

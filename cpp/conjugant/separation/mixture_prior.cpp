@@ -5,10 +5,10 @@ namespace {
 
 class MixturePrior : public SourcePrior {
  public:
-  MixturePrior(const Tiles& tiles, const MixtureSettings& settings)
+  MixturePrior(const Tiles& tiles, const MixtureFamily& settings)
       : SourcePrior(tiles),
         settings_(settings),
-        count_(Index(settings.components)),
+        count_(settings.components),
         odds_(count_),
         totals_(3 * count_) {
     mean.assign(tiles.packs, 0.0);
@@ -82,6 +82,10 @@ class MixturePrior : public SourcePrior {
     for (Index pack = 0; pack < tiles_.packs; ++pack) mean[pack] *= c, variance[pack] *= c * c;
   }
 
+  void shift_hyperparameters(double shift) override {
+    hyper.segment(count_, count_).array() += shift;
+  }
+
   double log_rescale_ratio(double c) const override {
     const double means =
         hyper.segment(count_, count_).squaredNorm() / (2 * settings_.mean_variance);
@@ -152,7 +156,7 @@ class MixturePrior : public SourcePrior {
     hyper.head(count_) /= hyper.head(count_).sum();
   }
 
-  const MixtureSettings settings_;
+  const MixtureFamily settings_;
   const Index count_;
   VectorXd quiet_inverse_sds_;  // without noise
   Packs odds_;
@@ -162,9 +166,8 @@ class MixturePrior : public SourcePrior {
 
 }  // namespace
 
-std::unique_ptr<SourcePrior> make_mixture_prior(const Tiles& tiles,
-                                                const MixtureSettings& settings) {
-  return std::make_unique<MixturePrior>(tiles, settings);
+std::unique_ptr<SourcePrior> MixtureFamily::make(const Tiles& tiles) const {
+  return std::make_unique<MixturePrior>(tiles, *this);
 }
 
 }  // namespace conjugant

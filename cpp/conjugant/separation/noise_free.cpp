@@ -200,13 +200,12 @@ std::unique_ptr<Separator> make_noise_free_separator(const SeparationProblem& pr
   return std::make_unique<NoiseFreeSeparator>(problem, start, schedule, chain);
 }
 
-NoiseFreeFit fit_noise_free(const SeparationProblem& problem, MatrixXd rotation, Index iterations,
-                            bool rotates_first) {
+NoiseFreeFit fit_noise_free(const SeparationProblem& problem, MatrixXd rotation, Index iterations) {
   const Index m = problem.sources;
   NoiseFreeFit fit;
   fit.loadings = MatrixXd::Zero(m, m + 1);
   fit.loadings.rightCols(m) =
-      (rotates_first ? most_non_gaussian(problem, rotation) : rotation).transpose();
+      (problem.family->may_be_flat() ? most_non_gaussian(problem, rotation) : rotation).transpose();
   fit.log_densities.resize(m);
   Shears shears(problem, fit.loadings);
   const SourcePriors priors = problem.make_priors();

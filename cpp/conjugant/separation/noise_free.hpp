@@ -16,9 +16,8 @@ struct NoiseFreeFit {
   double noise_statistic = 0;
 };
 
-// `rotation` is orthogonal, and the problem's data must be white. With `rotates_first`, it starts
-// by maximising non-Gaussianity, which also finds flat sources.
-NoiseFreeFit fit_noise_free(const SeparationProblem& problem, MatrixXd rotation, Index iterations,
-                            bool rotates_first);
+// `rotation` is orthogonal, and the problem's data must be white. If the sources may be flat, it
+// starts by maximising non-Gaussianity, which finds those too.
+NoiseFreeFit fit_noise_free(const SeparationProblem& problem, MatrixXd rotation, Index iterations);
 
 }  // namespace conjugant

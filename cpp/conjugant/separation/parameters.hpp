@@ -12,7 +12,7 @@ struct LoadingPrior {
   // The precision between columns, whose rows are independent or have covariance Ψ.
   MatrixXd columns;
   MatrixXd dense;  // or else that of all entries, column by column
-  bool is_conjugate, mean_is_known, mixing_is_known;
+  bool is_conjugate = false, mean_is_known = false, mixing_is_known = false;
 
   // The precision between two columns, given Ψ⁻¹.
   MatrixXd block(Index i, Index j, const MatrixXd& noise_precision) const {

@@ -12,18 +12,18 @@ bool is_among(Index draw, Index draws, Index chosen) {
   return draw * chosen / draws != (draw + 1) * chosen / draws;
 }
 
-void append_rows(const MatrixXd& a, std::vector<double>& to) {
-  for (Index i = 0; i < a.rows(); ++i)
-    for (Index j = 0; j < a.cols(); ++j) to.push_back(a(i, j));
-}
-
 }  // namespace
+
+SeparationProblem::SeparationProblem(const MatrixXd& recording, const TiledModel& model)
+    : TiledModel(model),
+      tiles(recording.rows(), *tiling),
+      x(recording),
+      y(tiles.analyse(recording)),
+      sources(loadings.mean.cols() - 1) {}
 
 SourcePriors SeparationProblem::make_priors() const {
   SourcePriors priors;
-  for (Index k = 0; k < sources; ++k)
-    priors.push_back(sparse ? make_sparse_prior(tiles, *sparse)
-                            : make_mixture_prior(tiles, mixture));
+  for (Index k = 0; k < sources; ++k) priors.push_back(family->make(tiles));
   return priors;
 }
 
@@ -68,6 +68,9 @@ Separator::Separator(const SeparationProblem& problem, const SeparationStart& st
   transposed_view(noise_.scatter.lower) = start.noise;
   noise_.set(1.0);
   std::iota(order_.begin(), order_.end(), 0);
+  result_.loadings.resize(schedule.draws, loadings_.size());
+  result_.noise.resize(schedule.draws, p_ * p_);
+  result_.log_likelihood.resize(schedule.draws);
 }
 
 void Separator::start_prior(Index k, const Packs& estimate, const SeparationStart& start) {
@@ -163,12 +166,12 @@ void Separator::accumulate(bool with_spread) {
 
 void Separator::record(Index draw) {
   align();
-  append_rows(aligned_, result_.loadings);
+  result_.loadings.row(draw) = aligned_.transpose().reshaped();
   MatrixXd noise = MatrixXd::Zero(p_, p_);
   if (problem_.noise.form != NoisePrior::Form::none)
     noise_.write_covariance(view_of(noise).transposed());
-  append_rows(noise, result_.noise);
-  result_.log_likelihood.push_back(log_likelihood_);
+  result_.noise.row(draw) = noise.transpose().reshaped();
+  result_.log_likelihood[draw] = log_likelihood_;
   const bool with_spread =
       problem_.finds_spread && is_among(draw, schedule_.draws, draws_for_spread);
   if (with_spread || is_among(draw, schedule_.draws, draws_for_mean - draws_for_spread))
@@ -182,9 +185,7 @@ SeparationResult Separator::finish() {
   result_.variances.resize(m_, tiles_.count);
   for (Index j = 0; j < m_; ++j) {
     SourcePrior& prior = *priors_[order_[j]];
-    if (prior.has_means())
-      prior.hyper.segment(prior.hyper.size() / 3, prior.hyper.size() / 3).array() -=
-          centres_[order_[j]];
+    prior.shift_hyperparameters(-centres_[order_[j]]);
     prior.rescale(1 / scales_[j]);
     result_.hyper.row(j) = prior.hyper;
     for (Index tile = 0; tile < tiles_.count; ++tile)

@@ -7,20 +7,26 @@
 
 namespace conjugant {
 
-struct SeparationProblem {
-  const Tiles& tiles;
-  MatrixXd x;  // n × p
-  Packs y;     // its coefficients
-  Index sources;
-  std::optional<SparseSettings> sparse;
-  MixtureSettings mixture;
+// All that is assumed of a recording.
+struct TiledModel {
+  std::shared_ptr<Tiling> tiling;
+  std::shared_ptr<SourceFamily> family;
   LoadingPrior loadings;
   NoisePrior noise;
   bool learns_sources = true;  // their hyperparameters
   bool finds_spread = true;
   bool aligns = true;  // false where priors fix the sources' order, sign and scale
+};
 
+// A model with its recording, which must outlive this.
+struct SeparationProblem : TiledModel {
+  SeparationProblem(const MatrixXd& recording, const TiledModel& model);
   SourcePriors make_priors() const;
+
+  const Tiles tiles;
+  const MatrixXd& x;  // n × p
+  const Packs y;      // its coefficients
+  const Index sources;
 };
 
 struct SeparationStart {
@@ -31,9 +37,10 @@ struct SeparationStart {
 
 // What one chain leaves.
 struct SeparationResult {
-  std::vector<double> loadings, noise, log_likelihood;  // for each draw, row-major
-  MatrixXd sources, source_variances;                   // n × m
-  MatrixXd hyper, variances;                            // at the last draw
+  MatrixXd loadings, noise;  // a row for each draw, which holds its matrix row by row
+  VectorXd log_likelihood;
+  MatrixXd sources, source_variances;  // n × m
+  MatrixXd hyper, variances;           // at the last draw
 };
 
 class Separator {

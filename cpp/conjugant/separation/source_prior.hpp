@@ -30,6 +30,9 @@ class SourcePrior {
   virtual void rescale(double c) = 0;
   virtual double log_rescale_ratio(double c) const = 0;
 
+  // The hyperparameters for s + shift. Only a prior with means has any that move.
+  virtual void shift_hyperparameters(double /*shift*/) {}
+
   SourceSums sums(const Packs& s) const;
   bool has_means() const { return !mean.empty(); }
 
@@ -41,20 +44,32 @@ class SourcePrior {
   const Tiles& tiles_;
 };
 
-// The hyperpriors, whose defaults are in Python.
-struct SparseSettings {
-  double rate_shape, rate_rate;      // β ~ Gamma(b₀, r₀)
-  double log_shape_sd, least_shape;  // log α ~ N(0, sd²), cut off below
-};
-struct MixtureSettings {
-  double components, concentration, mean_variance, shape, scale;
+// A kind of prior, with its hyperpriors, whose defaults are in Python. A new kind derives from
+// this, and the sweeps need no change.
+struct SourceFamily {
+  virtual ~SourceFamily() = default;
+  virtual std::unique_ptr<SourcePrior> make(const Tiles& tiles) const = 0;
+  // Whether it allows sources that are flatter than a normal.
+  virtual bool may_be_flat() const = 0;
 };
 
 // v ~ InverseGamma(α, β) for each tile. Its hyperparameters are (α, β).
-std::unique_ptr<SourcePrior> make_sparse_prior(const Tiles& tiles, const SparseSettings& settings);
-// A Gaussian mixture, for tiles of one sample: (weights, means, variances).
-std::unique_ptr<SourcePrior> make_mixture_prior(const Tiles& tiles,
-                                                const MixtureSettings& settings);
+struct SparseFamily : SourceFamily {
+  double rate_shape = 0, rate_rate = 0;      // β ~ Gamma(b₀, r₀)
+  double log_shape_sd = 0, least_shape = 0;  // log α ~ N(0, sd²), cut off below
+
+  std::unique_ptr<SourcePrior> make(const Tiles& tiles) const override;
+  bool may_be_flat() const override { return false; }
+};
+
+// A Gaussian mixture, for tiles of one sample. Its hyperparameters are (weights, means, variances).
+struct MixtureFamily : SourceFamily {
+  Index components = 0;
+  double concentration = 0, mean_variance = 0, shape = 0, scale = 0;
+
+  std::unique_ptr<SourcePrior> make(const Tiles& tiles) const override;
+  bool may_be_flat() const override { return true; }
+};
 
 inline SourceSums SourcePrior::sums(const Packs& s) const {
   Wide total = 0.0, squares = 0.0, precise_squares = 0.0, pull = 0.0;

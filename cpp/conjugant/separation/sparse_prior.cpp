@@ -7,7 +7,7 @@ namespace {
 
 class SparsePrior : public SourcePrior {
  public:
-  SparsePrior(const Tiles& tiles, const SparseSettings& settings)
+  SparsePrior(const Tiles& tiles, const SparseFamily& settings)
       : SourcePrior(tiles),
         settings_(settings),
         noise_(tiles.size),
@@ -161,15 +161,15 @@ class SparsePrior : public SourcePrior {
     beta() = streams.scalars.gamma(count * alpha() + settings_.rate_shape).value() / rate;
   }
 
-  const SparseSettings settings_;
+  const SparseFamily settings_;
   Packs noise_;
   StepSize<double> scale_step_, shape_step_;
 };
 
 }  // namespace
 
-std::unique_ptr<SourcePrior> make_sparse_prior(const Tiles& tiles, const SparseSettings& settings) {
-  return std::make_unique<SparsePrior>(tiles, settings);
+std::unique_ptr<SourcePrior> SparseFamily::make(const Tiles& tiles) const {
+  return std::make_unique<SparsePrior>(tiles, *this);
 }
 
 }  // namespace conjugant

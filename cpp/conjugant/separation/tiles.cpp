@@ -10,15 +10,15 @@ void Tiles::for_each_slot(F f) const {
       f(tile / lane_count<Wide>, slot, tile % lane_count<Wide>, slots_[tile * size + slot]);
 }
 
-Tiles::Tiles(Index n, Index frame_length, std::span<const std::int64_t> slots, Index slots_each)
+Tiles::Tiles(Index n, const Tiling& tiling)
     : length(n),
-      frame(frame_length),
-      size(slots_each),
-      count(std::ssize(slots) / size),
+      frame(tiling.frame),
+      size(tiling.size),
+      count(std::ssize(tiling.slots) / size),
       packs((count + lane_count<Wide> - 1) / lane_count<Wide>),
       used(packs, 0.0),
       how_many(size + 1),
-      slots_(slots) {
+      slots_(tiling.slots) {
   for_each_slot([&](Index pack, Index, Index i, Index) { lanes(used[pack])[i] += 1; });
   for (Index tile = 0; tile < count; ++tile)
     how_many[Index(lane(used[tile / lane_count<Wide>], tile % lane_count<Wide>))] += 1;

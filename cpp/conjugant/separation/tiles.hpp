@@ -16,10 +16,17 @@ namespace conjugant {
 
 using Packs = std::vector<Wide>;
 
+// Which coefficients share a tile.
+struct Tiling {
+  Index frame;  // of the Basis
+  Index size;
+  std::vector<std::int64_t> slots;  // `size` for each tile: its coefficients' positions, then -1
+};
+
 class Tiles {
  public:
-  // `slots` has `size` entries for each tile: its coefficients' positions, and then -1.
-  Tiles(Index length, Index frame, std::span<const std::int64_t> slots, Index size);
+  // The tiling must outlive this.
+  Tiles(Index length, const Tiling& tiling);
 
   // From series with a column for each channel, and back.
   Packs analyse(MatrixXd series) const;

@@ -1,8 +1,10 @@
 """The compiled core. Each section matches a file in cpp/bindings. Arguments are positional."""
 
-from typing import Any
+from enum import Enum
+from typing import Any, Final, Self, dataclass_transform
 
-from conjugant._typing import Array, ArrayLike, Mask, Shape
+from conjugant._typing import Array, ArrayLike, Mask, Positions, Shape
+from conjugant.results.schedule import Schedule
 
 levels: list[str]
 level: str
@@ -128,13 +130,187 @@ def screen_chains(values: Array, /) -> Array: ...
 
 # separation
 
+@dataclass_transform(frozen_default=True, kw_only_default=True)
+class _Record:
+    """An immutable C++ struct. Its constructor takes the fields by keyword."""
+
+    def replace(self, **changes: object) -> Self: ...
+
+class NoiseForm(Enum):
+    diagonal = 0
+    isotropic = 1
+    full = 2
+    known = 3
+    none = 4
+
+class NoisePrior(_Record):
+    form: NoiseForm
+    df: Array
+    scale: Array  # the value, if it is known
+
+class LoadingPrior(_Record):
+    mean: Array
+    columns: Array
+    dense: Array = ...
+    is_conjugate: bool = False
+    mean_is_known: bool = False
+    mixing_is_known: bool = False
+
+class SourceFamily: ...
+
+class SparseFamily(_Record, SourceFamily):
+    rate_shape: float
+    rate_rate: float
+    log_shape_sd: float
+    least_shape: float
+
+class MixtureFamily(_Record, SourceFamily):
+    components: int
+    concentration: float
+    mean_variance: float
+    shape: float
+    scale: float
+
+class Tiling:
+    def __init__(self, frame: int, slots: Positions, /) -> None: ...
+
+class TiledModel(_Record):
+    tiling: Tiling
+    family: SourceFamily
+    loadings: LoadingPrior
+    noise: NoisePrior
+    learns_sources: bool = True
+    finds_spread: bool = True
+    aligns: bool = True
+
+class SeparationStart(_Record):
+    loadings: Array
+    noise: Array
+    hyper: Array = ...
+    variances: Array = ...
+    means: Array = ...
+
+class SeparationResult(_Record):
+    loadings: Array
+    noise: Array
+    log_likelihood: Array
+    sources: Array
+    source_variances: Array
+    hyper: Array
+    variances: Array
+
+class NoiseFreeFit(_Record):
+    loadings: Array
+    log_densities: Array
+    information: Array
+    noise_statistic: float
+
+class GaussianMethod(Enum):
+    gibbs = 0
+    conditional_modes = 1
+    marginal_mode = 2
+
+class GaussianProblem(_Record):
+    count: float
+    rows: Array
+    loadings: LoadingPrior
+    noise: NoisePrior
+    source_cov: NoisePrior
+    start_loadings: list[Array]
+    start_noise: Array
+    start_source_cov: Array
+
 def run_separation(
-    problem: object, starts: list[Any], schedule: object, /
-) -> list[tuple[Array, ...]]: ...
+    x: Array, model: TiledModel, starts: list[SeparationStart], schedule: Schedule, /
+) -> list[SeparationResult]: ...
 def fit_noise_free(
-    problems: list[Any], rotations: list[Array], iterations: int, /
-) -> list[tuple[Array, ...]]: ...
+    x: Array, models: list[TiledModel], rotations: list[Array], iterations: int, /
+) -> list[NoiseFreeFit]: ...
 def run_gaussian(
-    problem: object, method: int, schedule: object, /
+    problem: GaussianProblem, method: GaussianMethod, schedule: Schedule, /
 ) -> tuple[Array, Array, Array, Array]: ...
 def cosine_transform(series: Array, frame: int, inverse: bool, /) -> Array: ...
+
+# rooms
+
+cell_bins: int
+most_microphones: int
+
+class Field:
+    def __init__(self, bins: int, rows: int, width: int, /) -> None: ...
+    @property
+    def bins(self) -> int: ...
+    @property
+    def rows(self) -> int: ...
+    @property
+    def width(self) -> int: ...
+    @staticmethod
+    def of(values: Array, /) -> Field: ...
+    @staticmethod
+    def repeating(bins: int, values: Array, /) -> Field: ...
+    def values(self) -> Array: ...
+    def write_spectra(self, first_row: int, spectra: Array, /) -> None: ...
+    def read_spectra(self, first_row: int, count: int, /) -> Array: ...
+
+class Sound:
+    def __init__(self, spectra: Field, reach: int, /) -> None: ...
+    @property
+    def x(self) -> Field: ...
+    def cell_energies(self) -> Array: ...
+
+class Directions:
+    def __init__(self, sound: Sound, first_bin: int, end_bin: int, /) -> None: ...
+    def onsets(self) -> Array: ...
+    def likeness(self, frames: list[int], /) -> Array: ...
+    def distances(self, shares: Field, run: int, /) -> Array: ...
+
+class MixturePass(_Record):
+    half_powers: int
+    reach: int
+    on_onsets: bool
+
+class MixturePlan(_Record):
+    passes: list[MixturePass]
+    prior_frames: float | None
+
+class Mixture:
+    covariances: Final[Field]
+    shares: Final[Field]
+    activity: Final[Array]
+
+class RoomState:
+    covariances: Final[Field]
+    powers: Final[Field]
+    def __init__(self, covariances: Field, powers: Field, /) -> None: ...
+
+class ClimbPlan(_Record):
+    passes: int
+    shape: float
+    reach: int
+    prior_frames: float | None
+
+class RoomPrior(_Record):
+    shape: float
+    frames: float
+
+class RoomPosterior:
+    means: Final[Field]
+    variances: Final[Array]
+    between_chains: Final[Array]
+    energies: Final[Array]
+    last: Final[RoomState]
+
+def cross_phases(sound: Sound, shares: Field, contrast: float, /) -> Field: ...
+def direct_paths(sound: Sound, delays: Array, signs: Array, /) -> Field: ...
+def fit_mixture(sound: Sound, scales: Field, activity: Array, plan: MixturePlan, /) -> Mixture: ...
+def shared_out(sound: Sound, shares: Field, /) -> Field: ...
+def fit_room(
+    sound: Sound, rough: Field, covariances: Field | None, plan: ClimbPlan, /
+) -> RoomState: ...
+def precision_weighted(sound: Sound, state: RoomState, /) -> Field: ...
+def images(state: RoomState, z: Field, microphone: int, /) -> Field: ...
+def room_energies(state: RoomState, microphones: int, /) -> Array: ...
+def sharpen(spectra: Field, reach: int, /) -> None: ...
+def sample_room(
+    x: Field, centres: RoomState, start: RoomState, prior: RoomPrior, schedule: Schedule, /
+) -> RoomPosterior: ...

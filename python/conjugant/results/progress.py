@@ -16,16 +16,16 @@ class Progress:
     """
 
     def __init__(self, total: int, unit: str, wanted: bool | None) -> None:
-        self.total, self._unit, self._wanted, self._start = total, unit, wanted, time.monotonic()
+        self.total, self._unit, self.wanted, self._start = total, unit, wanted, time.monotonic()
         self._bar: Any = None
 
     def report(self, done: int) -> None:
-        is_long = self._wanted is None and time.monotonic() - self._start > PATIENCE
-        if self._bar is None and (self._wanted or is_long):
+        is_long = self.wanted is None and time.monotonic() - self._start > PATIENCE
+        if self._bar is None and (self.wanted or is_long):
             from tqdm import tqdm
 
             # Unasked, it shows only where someone watches: in a terminal or a notebook.
-            watched = self._wanted or "ipykernel" in sys.modules
+            watched = self.wanted or "ipykernel" in sys.modules
             self._bar = tqdm(
                 total=self.total, initial=done, unit=self._unit, disable=False if watched else None
             )

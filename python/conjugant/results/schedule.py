@@ -26,6 +26,10 @@ class Schedule(Progress):
         self.rng = np.random.default_rng(rng)
         self.key = random_key(self.rng)
 
+    def quiet_repeat(self) -> Self:
+        """The same run with other random numbers, and without a bar."""
+        return type(self)(self.draws, self.chains, self.warmup, self.thin, False, self.rng)
+
     @classmethod
     def for_modes(cls, starts: int, sweeps: int) -> Self:
         return cls(1, starts, sweeps, 1, False, 0)

@@ -1,1 +1,1 @@
-"""Bayesian source separation."""
+"""Bayesian source separation, as pure stages: recording → choice → chains → outcome → result."""

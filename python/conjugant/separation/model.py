@@ -1,10 +1,11 @@
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from conjugant._arguments import as_shape, finite, whole_number
+from conjugant._arguments import as_shape, finite, positive, whole_number
 from conjugant._typing import Array, ArrayLike, Seed, Size
 from conjugant.covariance import positive_definite
 from conjugant.distributions.base import Parameter, Parametrised
@@ -13,28 +14,37 @@ from conjugant.distributions.gamma import InverseGamma
 from conjugant.distributions.multivariate_normal import MultivariateNormal
 from conjugant.distributions.wishart import InverseWishart
 from conjugant.models.beliefs import joint_belief, matrix_belief
-from conjugant.results.diagnostics import find_problems
 from conjugant.results.schedule import Schedule
-from conjugant.separation import gaussian
-from conjugant.separation.beliefs import NOISE_FORMS, NoisePrior
-from conjugant.separation.job import MOST_SOURCES, Job
+from conjugant.separation.choice import choose_model, obstacle
+from conjugant.separation.instantaneous import stages as instantaneous
+from conjugant.separation.instantaneous.simulation import simulate
+from conjugant.separation.instantaneous.spec import MOST_SOURCES, Spec
+from conjugant.separation.recording import Samples
 from conjugant.separation.results import SeparationDraws, SeparationEstimate
-from conjugant.separation.simulation import simulate
-from conjugant.separation.sources import GaussianSources, TiledSources
-
-QUICK_SWEEPS = 25  # of warm-up, and again of draws, in `find_map`
+from conjugant.separation.rooms import stages as rooms
+from conjugant.separation.rooms.frames import HIGHEST_RATE
+from conjugant.separation.sources import SourcePrior
 
 
 class SourceSeparation(Parametrised):
-    """X ≈ mean + sources @ mixing.T + sensor noise, for X of shape (n, sensors).
+    """Finds the sources that the sensors of X, of shape (n, sensors), have recorded together.
 
-    Unless priors fix them, the sources have mean square 1, are ordered by falling energy in the
-    standardised channels, and have the sign that makes their largest such loading positive.
+    In the instantaneous model, X ≈ mean + sources @ mixing.T + sensor noise. Unless priors fix
+    them, the sources have mean square 1, are ordered by falling energy in the standardised
+    channels, and have the sign that makes their largest such loading positive.
+
+    In the room model, each microphone hears each source with its own delays and echoes. The sources
+    are as sensor 0 hears them, in the units of X, in the order of a first estimate of their energy.
 
     Parameters
     ----------
     n_sources : int, optional
-        At most 64. If it is left out, it is chosen from the data.
+        At most 64, or 8 in a room. If it is left out, it is chosen from the data.
+    echoes : bool, optional
+        True for the room model, which takes 2 to 16 sensors, and False for the instantaneous one.
+        By default the data decide. The arguments from `sources` on are for the instantaneous model.
+    rate : float, optional
+        The sample rate in Hz, by which the room model sizes its frames. By default 16,000.
     sources : "auto", SparseSources, MixtureSources or GaussianSources
     noise : str, matrix, InverseGamma or InverseWishart, optional
         "diagonal", "isotropic", "full" or "none", a known covariance, or its prior. The default is
@@ -46,8 +56,10 @@ class SourceSeparation(Parametrised):
         noise.
     """
 
-    __slots__ = ("_noise",)
+    __slots__ = ("_spec",)
     n_sources = Parameter()
+    echoes = Parameter()
+    rate = Parameter()
     sources = Parameter()
     noise = Parameter()
     mixing = Parameter()
@@ -58,6 +70,8 @@ class SourceSeparation(Parametrised):
         self,
         n_sources: int | None = None,
         *,
+        echoes: bool | None = None,
+        rate: float | None = None,
         sources: Any = "auto",
         noise: Any = None,
         mixing: Any = None,
@@ -66,30 +80,44 @@ class SourceSeparation(Parametrised):
     ) -> None:
         if n_sources is not None and whole_number(n_sources, "n_sources", 1) > MOST_SOURCES:
             raise ValueError(f"n_sources must be at most {MOST_SOURCES}, but is {n_sources}")
-        if not isinstance(sources, TiledSources | GaussianSources) and not (
+        if not isinstance(sources, SourcePrior) and not (
             isinstance(sources, str) and sources == "auto"
         ):
             raise TypeError(
                 'sources must be "auto", SparseSources, MixtureSources or GaussianSources,'
                 f" but is {sources!r}"
             )
-        if isinstance(noise, str) and (noise not in NOISE_FORMS or noise == "known"):
+        if isinstance(noise, str) and noise not in ("diagonal", "isotropic", "full", "none"):
             raise ValueError(
                 'noise must be "diagonal", "isotropic", "full", "none", a matrix or a prior,'
                 f" but is {noise!r}"
             )
-        self._noise = noise
+        if echoes is not None and not isinstance(echoes, bool | np.bool_):
+            raise TypeError(f"echoes must be True, False or None, but is {echoes!r}")
+        if rate is not None and (np.ndim(rate) or not 1 <= positive(rate, "rate") <= HIGHEST_RATE):
+            raise ValueError(
+                f"rate must be one number from 1 to {HIGHEST_RATE:,} Hz, but is {rate}"
+            )
+        noise_belief = noise
         if noise is not None and not isinstance(noise, str | InverseGamma | InverseWishart):
-            noise, self._noise = positive_definite(noise, "noise")
+            noise, noise_belief = positive_definite(noise, "noise")
         if joint := joint_belief(prior, mixing=mixing, mean=mean, noise=noise):
-            self._noise = joint._noise
+            noise_belief = joint._noise
         if mean is not None and not isinstance(mean, MultivariateNormal):
             mean = finite(mean, "mean", 1)
+        mixing = matrix_belief(mixing, "mixing")
+        count = None if n_sources is None else int(n_sources)
+        chosen = None if isinstance(sources, str) else sources
+        self._spec = Spec(count, chosen, noise_belief, mixing, mean, joint)
+        if echoes and (reason := obstacle(self._spec)):
+            raise ValueError(f"echoes=True asks for the room model, but {reason}")
         self._parameters = {
             "n_sources": n_sources,
+            "echoes": None if echoes is None else bool(echoes),
+            "rate": None if rate is None else float(rate),
             "sources": sources,
             "noise": noise,
-            "mixing": matrix_belief(mixing, "mixing"),
+            "mixing": mixing,
             "mean": mean,
             "prior": prior,
         }
@@ -98,69 +126,69 @@ class SourceSeparation(Parametrised):
         self,
         X: ArrayLike,
         *,
-        draws: int = 1000,
-        chains: int = 4,
-        warmup: int = 200,
+        draws: int | None = None,
+        chains: int | None = None,
+        warmup: int | None = None,
         thin: int = 1,
         progress: bool | None = None,
         rng: Seed = None,
     ) -> SeparationDraws:
-        """The posterior, from chains that start apart.
+        """The posterior of the parameters and the sources.
 
-        The arguments are those of `Regression.sample`.
+        Parameters
+        ----------
+        X : array_like, (n, sensors)
+        draws, chains, warmup : int, optional
+            By default 4 chains of 1,000 draws after 200 sweeps, which start apart. The room model
+            runs 2 chains of 40 draws after 10 sweeps, which start at `find_map`'s estimate.
+        thin, progress, rng
+            As in `Regression.sample`.
+
+        Returns
+        -------
+        SeparationDraws
         """
-        schedule, job = (
-            Schedule(draws, chains, warmup, thin, progress, rng),
-            Job(self._parameters, self._noise, X),
+        samples = Samples.of(X)
+        room, notes = choose_model(self._spec, self.echoes, self.rate, samples, progress)
+        stages = rooms if room else instantaneous
+        schedule = Schedule(
+            stages.DRAWS if draws is None else draws,
+            stages.CHAINS if chains is None else chains,
+            stages.WARMUP if warmup is None else warmup,
+            *(thin, progress, rng),
         )
-        found = (
-            job.gaussian(gaussian.GIBBS, schedule) if job.is_gaussian else job.tiled(schedule, True)
-        )
-        values, modes = found.pop("values"), found["modes"]
-        found["axes"] = axes = found["separator"].axes()
-        problems = find_problems({name: values[name] for name in job.identified or values}, axes)
-        if len(modes) > 1:
-            problems.insert(
-                0,
-                f"the chains found {len(modes)} different modes, {modes},"
-                " and the sources are from the first",
-            )
-        result: SeparationDraws = SeparationDraws._from_state(
-            {"values": values, "problems": problems, "notes": job.notes, **found}
-        )
-        result._warn()
-        return result
+        if room:
+            outcome = rooms.sample(room, self._spec.n_sources, schedule)
+        else:
+            outcome = instantaneous.sample(self._spec, samples, schedule)
+        return SeparationDraws._of(replace(outcome, notes=[*notes, *outcome.notes]))
 
-    def find_map(self, X: ArrayLike, *, rng: Seed = 0) -> SeparationEstimate:
+    def find_map(
+        self, X: ArrayLike, *, progress: bool | None = None, rng: Seed = 0
+    ) -> SeparationEstimate:
         """A fast point estimate. Its `method` says which.
 
-        For Gaussian sources it is a posterior mode. For the others the joint mode would drive the
-        noise to 0, so it is the mean of a short chain from the noise-free maximum likelihood.
+        In a room, and for Gaussian sources, it climbs to a posterior mode. For sparse and mixture
+        sources the joint mode would drive the noise to 0, so it is the mean of a short chain from
+        the noise-free maximum likelihood.
+
+        Parameters
+        ----------
+        X : array_like, (n, sensors)
+        progress, rng
+            As in `Regression.sample`.
+
+        Returns
+        -------
+        SeparationEstimate
         """
-        job = Job(self._parameters, self._noise, X)
-        if job.is_gaussian:
-            is_joint = (
-                job.loadings.is_informative
-                and job.noise.df[0] != NoisePrior.weak(job.noise.form, len(job.noise.df)).df[0]
-            )
-            method = (
-                "by iterated conditional modes" if is_joint else "with the sources integrated out"
-            )
-            schedule = Schedule(1, 1, gaussian.MOST_SWEEPS, 1, False, rng)
-            found = job.gaussian(
-                gaussian.CONDITIONAL_MODES if is_joint else gaussian.MARGINAL_MODE, schedule
-            )
+        samples = Samples.of(X)
+        room, notes = choose_model(self._spec, self.echoes, self.rate, samples, progress)
+        if room:
+            outcome = rooms.find_map(room, self._spec.n_sources, progress, rng)
         else:
-            method = f"approximated by the mean of {QUICK_SWEEPS} sweeps"
-            found = job.tiled(Schedule(QUICK_SWEEPS, 1, QUICK_SWEEPS, 1, None, rng), False)
-        values = {name: draws[0].mean(0) for name, draws in found.pop("values").items()}
-        return SeparationEstimate(
-            values,
-            found["separator"].axes(),
-            method,
-            notes=tuple(job.notes),
-            **{name: found[name] for name in ("noise", "scores", "separator", "sources")},
-        )
+            outcome = instantaneous.find_map(self._spec, samples, progress, rng)
+        return SeparationEstimate._of(replace(outcome, notes=[*notes, *outcome.notes]))
 
     def simulate(self, n: int, size: Size = (), *, rng: Seed = None) -> dict[str, Array]:
         """Parameters drawn from the prior, with "sources" and "data" of n rows for each draw.

@@ -2,148 +2,28 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from conjugant import _factors, frames
+from conjugant import frames
 from conjugant._arguments import as_positions
-from conjugant._storage import Stored
 from conjugant._typing import Array, ArrayLike, Selection
 from conjugant.results.diagnostics import warn
 from conjugant.results.draws import Draws
 from conjugant.results.result import Estimate
-from conjugant.results.schedule import Schedule
 from conjugant.results.summary import Axes, Summary
-from conjugant.separation import tiled
-from conjugant.separation.beliefs import KNOWN, LoadingPrior, NoisePrior
-from conjugant.separation.gaussian import reference_signals
-from conjugant.separation.recording import checked, is_audible
-from conjugant.separation.selection import Problem
+from conjugant.separation.outcome import Outcome, Separator
+from conjugant.separation.recording import Samples
 from conjugant.separation.sources import GaussianSources
 
-BLOCK_ROWS = 1024
 
-
-class Separator(Stored):
-    """A fitted model that finds the sources in any recording from the same sensors.
-
-    It works in standardised units: z = ((X - centre) / scale)[:, kept], and sources = s · units.
-    """
-
-    __slots__ = (
-        "centre",
-        "details",
-        "expansion",
-        "kept",
-        "loadings",
-        "names",
-        "noise",
-        "prior",
-        "scale",
-        "units",
-    )
-    centre: Array
-    scale: Array
-    kept: Array
-    names: frames.Names  # of the sensors
-    expansion: Array
-    units: Array
-    loadings: Array  # (μ, Λ)
-    noise: Array  # zeros if there is none
-    prior: Any
-    # For Gaussian sources: the mean and a root of the covariance of the map from (1, s₀, z) to each
-    # source, and its conditional variance. For the others: their hyperparameters.
-    details: tuple[Array, ...]
-
-    def __init__(self, **state: Any) -> None:
-        for name in self.__slots__:
-            setattr(self, name, state[name])
-
-    def _state(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self.__slots__}
-
-    def axes(self) -> Axes:
-        sensor, source = ("sensor", self.names), ("source", None)
-        square = sensor, ("other_sensor", self.names)
-        return {
-            "mixing": (sensor, source),
-            "mean": (sensor,),
-            "noise_cov": square,
-            "total_cov": square,
-            "source_cov": (source, ("other_source", None)),
-        }
-
-    def read(self, X: ArrayLike) -> Array:
-        return checked(frames.matched(X, self.names, "X"), len(self.scale))
-
-    def standardise(self, X: ArrayLike) -> Array:
-        return np.asarray(((self.read(X) - self.centre) / self.scale)[:, self.kept])
-
-    def in_users_units(self, loadings: Array, noise: Array) -> dict[str, Array]:
-        if len(self.kept) < len(self.scale):
-            loadings, noise = self.expansion @ loadings, self.expansion @ noise @ self.expansion.T
-        scale = self.scale[:, None]
-        with np.errstate(over="ignore"):
-            noise = noise * scale
-            noise *= scale.T
-            return {
-                "mixing": loadings[..., 1:] * (scale / self.units),
-                "mean": self.centre + loadings[..., 0] * self.scale,
-                "noise_cov": noise,
-            }
-
-    def linear_filter(self) -> Array:
-        """From z less μ to s."""
-        mixing = self.loadings[:, 1:]
-        if mixing.shape[0] < mixing.shape[1]:
-            return np.asarray(np.linalg.solve(mixing @ mixing.T + self.noise, mixing).T)
-        whitener = (
-            np.linalg.inv(np.linalg.cholesky(self.noise))
-            if self.noise.any()
-            else np.eye(len(mixing))
-        )
-        return np.asarray(np.linalg.pinv(whitener @ mixing) @ whitener)
-
-    def gaussian_sources(self, z: Array, expected: Array) -> tuple[Array, Array]:
-        """Their posterior means and standard deviations."""
-        maps, roots, variances = self.details
-        means, spreads = np.empty((2, len(z), len(self.units)))
-        for first in range(0, len(z), BLOCK_ROWS):  # that stay in the cache
-            rows = slice(first, first + BLOCK_ROWS)
-            given = np.vstack([np.ones(len(z[rows])), (expected[rows] / self.units).T, z[rows].T])
-            means[rows] = (maps @ given).T
-            spreads[rows] = _factors.squared_norm((roots.mT @ given).mT, 1).T
-        return means * self.units, np.sqrt(spreads + variances) * self.units
-
-    def sources_of(self, X: ArrayLike, reference: ArrayLike | None) -> Array:
-        z, m = self.standardise(X), len(self.units)
-        if isinstance(self.prior, GaussianSources):
-            return self.gaussian_sources(
-                z,
-                reference_signals(
-                    self.prior if reference is None else GaussianSources(reference), len(z), m
-                ),
-            )[0]
-        if reference is not None:
-            raise TypeError("reference is only for GaussianSources")
-        sources, audible = np.zeros((len(z), m)), is_audible(z)
-        z = z[audible]
-        if not self.noise.any() or len(z) == 0:
-            sources[audible] = (z - self.loadings[:, 0]) @ self.linear_filter().T
-        else:  # a short chain over the sources alone, with a fixed seed
-            loadings = LoadingPrior(
-                self.loadings, np.eye(m + 1), mean_is_known=True, mixing_is_known=True
-            )
-            problem = Problem.of(
-                z, self.prior, loadings, NoisePrior(KNOWN, np.zeros(len(z[0])), self.noise)
-            )
-            problem = problem._replace(learns_sources=False, finds_spread=False, aligns=False)
-            start = tiled.Start(self.loadings, self.noise, self.details[0])
-            sources[audible] = tiled.run(problem, [start], Schedule(100, 1, 30, 1, None, 0))[
-                0
-            ].sources
-        return np.asarray(sources * self.units)
+def _shared_state(outcome: Outcome) -> dict[str, Any]:
+    names = ("values", "noise", "scores", "separator", "sources")
+    return {name: getattr(outcome, name) for name in names} | {
+        "axes": outcome.separator.axes(),
+        "notes": tuple(outcome.notes),
+    }
 
 
 class Separated:
@@ -156,8 +36,16 @@ class Separated:
     _noise: str
 
     @property
+    def echoes(self) -> bool:
+        """Whether the room model was used, and not the instantaneous one."""
+        return self._separator.echoes
+
+    @property
     def sources(self) -> Array:
-        """The posterior mean of the sources, (n, n_sources)."""
+        """The posterior mean of the sources, (n, n_sources).
+
+        With echoes, each is as sensor 0 hears it, in the units of X.
+        """
         return np.broadcast_to(self._sources, self._sources.shape)
 
     @property
@@ -171,8 +59,8 @@ class Separated:
 
     @property
     def source_prior(self) -> Any:
-        """The prior of the sources, which may have been chosen from the data."""
-        return self._separator.prior
+        """The prior of the sources, which may have been chosen from the data. None with echoes."""
+        return self._separator.source_prior()
 
     @property
     def noise(self) -> str:
@@ -183,34 +71,37 @@ class Separated:
     def unmixing(self) -> Array:
         """The linear filter (n_sources, sensors): sources ≈ (X - mean) @ unmixing.T, not denoised.
 
-        It undoes the mixing matrix. With too few sensors for that, it is the Wiener filter.
+        It undoes the mixing matrix. With too few sensors for that, it is the Wiener filter. The
+        room model has none.
         """
-        separator = self._separator
-        matrix = np.zeros((self.n_sources, len(separator.scale)))
-        matrix[:, separator.kept] = separator.linear_filter()
-        return np.asarray(separator.units[:, None] * matrix / separator.scale)
+        return self._separator.unmixing()
+
+    def _read(self, X: ArrayLike, reference: ArrayLike | None) -> Samples:
+        if reference is not None and not isinstance(self.source_prior, GaussianSources):
+            raise TypeError("reference is only for GaussianSources")
+        return Samples.of(X, self._separator.sensors)
 
     def transform(self, X_new: ArrayLike, *, reference: ArrayLike | None = None) -> Array:
         """The posterior mean of the sources in a new recording, given the fitted parameters.
 
         `reference` holds its own prior means, for `GaussianSources` whose means vary in time.
         """
-        return self._separator.sources_of(X_new, reference)
+        return self._separator.sources_of(self._read(X_new, reference), reference)
 
     def remove_sources(
         self, X: ArrayLike, indices: Selection, *, reference: ArrayLike | None = None
     ) -> Any:
         """X less the contribution of these sources, as for artefacts. A frame gives a frame."""
-        separator, chosen = self._separator, as_positions(indices, self.n_sources, "indices")
-        mixing = separator.in_users_units(separator.loadings, separator.noise)["mixing"]
-        x = separator.read(X)
-        x = x - self.transform(x, reference=reference)[:, chosen] @ mixing[:, chosen].T
-        names = frames.is_frame(X) and (separator.names or frames.names_of(X))
+        chosen = as_positions(indices, self.n_sources, "indices")
+        x = self._separator.without(samples := self._read(X, reference), chosen, reference)
+        names = frames.is_frame(X) and (samples.names or frames.names_of(X))
         return frames.with_columns(X, names, x) if names else x
 
 
 class SeparationDraws(Separated, Draws):
-    """Draws of "mixing", "mean" and "noise_cov", with the posterior mean and sd of the sources.
+    """Draws of the parameters, with the posterior mean and sd of the sources.
+
+    The parameters are "mixing", "mean" and "noise_cov", or with echoes "level" and "noise_level".
 
     `modes` groups the chains' numbers by the mode that they found. The sources are from the first
     group alone. Gaussian sources add "source_cov" and "total_cov", which is that of a row of X.
@@ -220,8 +111,16 @@ class SeparationDraws(Separated, Draws):
     _sources_sd: Array
     _modes: list[list[int]]
 
+    @classmethod
+    def _of(cls, outcome: Outcome) -> Self:
+        own = {name: getattr(outcome, name) for name in ("modes", "problems", "sources_sd")}
+        draws: Self = cls._from_state(_shared_state(outcome) | own)
+        draws._warn()
+        return draws
+
     @property
     def sources_sd(self) -> Array:
+        """The posterior standard deviation of each entry of `sources`."""
         return np.broadcast_to(self._sources_sd, self._sources.shape)
 
     @property
@@ -250,9 +149,10 @@ class SeparationDraws(Separated, Draws):
 
 
 class SeparationEstimate(Separated, Estimate):
-    """A point estimate of "mixing", "mean", "noise_cov" and the sources.
+    """A point estimate of the parameters and the sources. `method` says which it is.
 
-    `method` says which it is.
+    The parameters are "mixing", "mean" and "noise_cov", or with echoes "level", "noise_level" and
+    "delay".
     """
 
     __slots__ = ("_noise", "_notes", "_scores", "_separator", "_sources")
@@ -264,6 +164,10 @@ class SeparationEstimate(Separated, Estimate):
         super().__init__(values, axes, method)
         for name, value in further.items():
             setattr(self, f"_{name}", value)
+
+    @classmethod
+    def _of(cls, outcome: Outcome) -> Self:
+        return cls(method=outcome.method, **_shared_state(outcome))
 
     @property
     def notes(self) -> tuple[str, ...]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from conjugant._arguments import finite, whole_number
+from conjugant._core import MixtureFamily, SourceFamily, SparseFamily
 from conjugant._typing import Array, ArrayLike, Positions
 from conjugant.distributions.base import Parameter, Parametrised
 from conjugant.models.beliefs import covariance_belief
@@ -23,7 +24,14 @@ class TiledSources(Parametrised):
     """A prior under which tiles of transform coefficients have their own normal distributions."""
 
     __slots__ = ()
-    _settings: tuple[float, ...]  # the core's `SparseSettings` or `MixtureSettings`
+
+    def _family(self) -> SourceFamily:
+        """The core's side of this prior, with its hyperpriors."""
+        raise NotImplementedError
+
+    def _with_signs(self, hyper: Array, signs: Array) -> Array:
+        """The hyperparameters, a row for each source, of the sources times these signs."""
+        return hyper
 
     @property
     def _fewest_rows(self) -> int:
@@ -57,8 +65,6 @@ class SparseSources(TiledSources):
     basis = Parameter()
     tile = Parameter()
     frame = Parameter()
-    # β ~ Gamma(0.1, rate 0.1); log α ~ N(0, 1.5²) above α = 0.15, below which variances overflow.
-    _settings = (0.1, 0.1, 1.5, 0.15)
 
     def __init__(
         self,
@@ -87,6 +93,10 @@ class SparseSources(TiledSources):
             "tile": sides if is_mdct else sides[0],
             "frame": (frame or 256) if is_mdct else None,
         }
+
+    def _family(self) -> SparseFamily:
+        """β is Gamma(0.1, rate 0.1), and log α is N(0, 1.5²). Below α = 0.15 variances overflow."""
+        return SparseFamily(rate_shape=0.1, rate_rate=0.1, log_shape_sd=1.5, least_shape=0.15)
 
     @property
     def _fewest_rows(self) -> int:
@@ -123,10 +133,15 @@ class MixtureSources(TiledSources):
             raise ValueError(f"components must be at most 64, but is {components}")
         self._parameters = {"components": int(components)}
 
-    @property
-    def _settings(self) -> tuple[float, ...]:  # type: ignore[override]
+    def _family(self) -> MixtureFamily:
         """Weights are Dirichlet(1), means N(0, 4) and variances InverseGamma(1, 0.01)."""
-        return self.components, 1.0, 4.0, 1.0, 0.01
+        return MixtureFamily(
+            components=self.components, concentration=1.0, mean_variance=4.0, shape=1.0, scale=0.01
+        )
+
+    def _with_signs(self, hyper: Array, signs: Array) -> Array:
+        weights, means, variances = np.hsplit(hyper, 3)
+        return np.hstack([weights, means * signs[:, None], variances])
 
 
 class GaussianSources(Parametrised):
@@ -154,3 +169,6 @@ class GaussianSources(Parametrised):
             )
         cov, self._cov = covariance_belief(cov, "cov")
         self._parameters = {"mean": means, "cov": cov}
+
+
+SourcePrior = TiledSources | GaussianSources

@@ -7,32 +7,18 @@ from typing import NamedTuple
 import numpy as np
 
 from conjugant import _core
+from conjugant._core import LoadingPrior, NoiseForm, SeparationStart, TiledModel
 from conjugant._memory import require_memory
 from conjugant._typing import Array, Positions
 from conjugant.results.schedule import Schedule
-from conjugant.separation.beliefs import NONE, NOTHING, LoadingPrior
-from conjugant.separation.selection import (
-    Problem,
-    QuickFit,
-    Whitened,
-    clustered_directions,
-    noise_floors,
-)
-from conjugant.separation.sources import MixtureSources, TiledSources
-
-
-class Start(NamedTuple):
-    """The core's `SeparationStart`."""
-
-    loadings: Array
-    noise: Array
-    hyper: Array = NOTHING
-    variances: Array = NOTHING
-    means: Array = NOTHING
+from conjugant.separation.instantaneous import beliefs
+from conjugant.separation.instantaneous.choice import TiledChoice
+from conjugant.separation.instantaneous.selection import clustered_directions, noise_floors
+from conjugant.separation.sources import TiledSources
 
 
 class Chain(NamedTuple):
-    """The core's `SeparationResult`, in standardised units."""
+    """The core's `SeparationResult` as arrays, in standardised units."""
 
     loadings: Array  # (draws, p, 1 + m)
     noise: Array  # (draws, p, p)
@@ -43,31 +29,38 @@ class Chain(NamedTuple):
     variances: Array
 
     def reordered(self, order: Positions, signs: Array, sources: TiledSources) -> Chain:
-        hyper = self.hyper[order]
-        if isinstance(sources, MixtureSources):
-            hyper[:, sources.components : 2 * sources.components] *= signs[:, None]
         return self._replace(
             loadings=self.loadings[..., np.r_[0, order + 1]] * np.r_[1, signs],
             sources=self.sources[:, order] * signs,
             source_variances=self.source_variances[:, order],
-            hyper=hyper,
+            hyper=sources._with_signs(self.hyper[order], signs),
         )
 
 
-def require_room(problem: Problem, schedule: Schedule) -> None:
-    (n, p), m = problem.x.shape, problem.loadings.mean.shape[1] - 1
+def require_room(z: Array, m: int, schedule: Schedule) -> None:
+    n, p = z.shape
     running = min(schedule.chains, _core.get_num_threads())
     each = 5.0 * n * m + 3.0 * schedule.draws * p * (p + m)
     require_memory(n * (3.0 * p + running * (2 * p + 10 * m)) + schedule.chains * each)
 
 
-def run(problem: Problem, starts: list[Start], schedule: Schedule) -> list[Chain]:
-    p, m = problem.x.shape[1], problem.loadings.mean.shape[1] - 1
+def run(
+    z: Array, model: TiledModel, starts: list[SeparationStart], schedule: Schedule
+) -> list[Chain]:
     with schedule:
-        results = _core.run_separation(problem, starts, schedule)
+        results = _core.run_separation(z, model, starts, schedule)
+    shape = schedule.draws, z.shape[1], -1
     return [
-        Chain(c.reshape(-1, p, m + 1), noise.reshape(-1, p, p), *rest)
-        for c, noise, *rest in results
+        Chain(
+            result.loadings.reshape(shape),
+            result.noise.reshape(shape),
+            result.log_likelihood,
+            result.sources,
+            result.source_variances,
+            result.hyper,
+            result.variances,
+        )
+        for result in results
     ]
 
 
@@ -91,25 +84,21 @@ def canonical(mixing: Array) -> tuple[Positions, Array]:
 
 def _towards_prior(loadings: Array, prior: LoadingPrior) -> Array:
     loadings, expected = loadings.copy(), prior.mean[:, 1:]
-    if prior.is_informative:
+    if beliefs.is_informative(prior):
         order, signs = matched(expected, loadings[:, 1:])
         columns = loadings[:, 1 + order] * signs
         loadings[:, 1:] = (
             columns * np.linalg.norm(expected, axis=0) / np.linalg.norm(columns, axis=0)
         )
-    return prior.with_known(loadings)
+    return beliefs.with_known(prior, loadings)
 
 
 def find_starts(
-    problem: Problem,
-    sources: TiledSources,
-    whitened: Whitened,
-    first: QuickFit | None,
-    chains: int,
-    rng: np.random.Generator,
-) -> list[Start]:
+    model: TiledModel, choice: TiledChoice, chains: int, rng: np.random.Generator
+) -> list[SeparationStart]:
     """Each chain climbs from its own random rotation, and gets its own level of noise."""
-    p, m = problem.x.shape[1], problem.loadings.mean.shape[1] - 1
+    sources, whitened, first = choice.sources, choice.whitened, choice.first
+    p, m = model.loadings.mean[:, 1:].shape
     if p < m:
         directions = clustered_directions(whitened.excerpt, sources, m, chains, rng)
         found = [np.c_[np.zeros(p), mixing] for mixing in directions]
@@ -124,11 +113,13 @@ def find_starts(
         ]
         found = [fit.loadings for fit in ([first] if first else []) + best]
     noises = [np.eye(p)] * chains
-    if problem.noise.form != NONE:
+    if model.noise.form != NoiseForm.none:
         floors = noise_floors(whitened.excerpt, sources, [loadings[:, 1:] for loadings in found])
-        noises = [problem.noise.typical(floor * np.exp(0.3 * rng.normal())) for floor in floors]
+        noises = [
+            beliefs.typical(model.noise, floor * np.exp(0.3 * rng.normal())) for floor in floors
+        ]
     return [
-        Start(_towards_prior(loadings, problem.loadings), noise)
+        SeparationStart(loadings=_towards_prior(loadings, model.loadings), noise=noise)
         for loadings, noise in zip(found, noises, strict=True)
     ]
 

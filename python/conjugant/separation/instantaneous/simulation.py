@@ -10,7 +10,7 @@ from conjugant._typing import Array, Shape
 from conjugant.distributions.base import Distribution
 from conjugant.distributions.gamma import InverseGamma
 from conjugant.distributions.multivariate_normal import MultivariateNormal
-from conjugant.separation.gaussian import reference_signals
+from conjugant.separation.instantaneous.gaussian import reference_signals
 from conjugant.separation.sources import GaussianSources
 
 

@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
 
-from conjugant import _core, _factors
-from conjugant._core import Factor
+from conjugant import _core
+from conjugant._core import GaussianMethod, GaussianProblem, LoadingPrior, NoisePrior
 from conjugant._typing import Array
 from conjugant.models import moments as mo
 from conjugant.models.rows import Rows
 from conjugant.results.diagnostics import warn
 from conjugant.results.schedule import Schedule
-from conjugant.separation.beliefs import FULL, KNOWN, LoadingPrior, NoisePrior
+from conjugant.separation.instantaneous import beliefs
+from conjugant.separation.instantaneous.tiled import canonical
 from conjugant.separation.sources import GaussianSources
-from conjugant.separation.tiled import canonical
 
-GIBBS, CONDITIONAL_MODES, MARGINAL_MODE = range(3)
 MOST_SWEEPS = 200_000
 
 
@@ -34,24 +32,6 @@ def variation(expected: Array) -> Array:
     return np.asarray(
         np.ptp(np.asfortranarray(expected if expected.strides[0] else expected[:1]), axis=0)
     )
-
-
-def source_units(sources: GaussianSources, m: int) -> Array | None:
-    """The sources' size, if their prior gives it."""
-    cov = sources._cov
-    squares = (
-        np.zeros(m) if sources.mean is None else np.square(np.atleast_2d(sources.mean)).mean(0)
-    )
-    variances = (
-        np.zeros(m)
-        if cov is None
-        else _factors.variances(cov)
-        if isinstance(cov, Factor)
-        else cov.mode().diagonal()
-    )
-    if squares.shape != (m,) or variances.shape != (m,):
-        raise ValueError(f"the prior of the sources is not for {m} of them")
-    return np.sqrt(squares + variances) if (squares + variances).all() else None
 
 
 class GaussianDraws(NamedTuple):
@@ -108,7 +88,7 @@ def run(
     loadings: LoadingPrior,
     noise: NoisePrior,
     source_cov: NoisePrior,
-    method: int,
+    method: GaussianMethod,
     schedule: Schedule,
 ) -> GaussianDraws:
     (n, p), m = z.shape, expected.shape[1]
@@ -127,34 +107,23 @@ def run(
     )[:, ::-1][:, :m]
     if varies:
         typical = np.linalg.lstsq(rows[: m + 1].T, rows[m + 1 :].T)[0].T
-    if loadings.is_informative:
+    if beliefs.is_informative(loadings):
         typical[:, 1:] = loadings.mean[:, 1:]
-    starts = typical + (0.1 if method == GIBBS else 1e-3) * schedule.rng.normal(
+    starts = typical + (0.1 if method == GaussianMethod.gibbs else 1e-3) * schedule.rng.normal(
         size=(schedule.chains, p, m + 1)
     )
-    problem = SimpleNamespace(
+    problem = GaussianProblem(
         count=n,
         rows=rows,
         loadings=loadings,
         noise=noise,
         source_cov=source_cov,
-        start_loadings=loadings.with_known(starts),
-        start_noise=noise.typical(floor),
-        start_source_cov=source_cov.typical(np.ones(m)),
+        start_loadings=list(beliefs.with_known(loadings, starts)),
+        start_noise=beliefs.typical(noise, floor),
+        start_source_cov=beliefs.typical(source_cov, np.ones(m)),
     )
     with schedule:
         *draws, change = _core.run_gaussian(problem, method, schedule)
-    if method != GIBBS and not change.max() < 1e-6:
+    if method != GaussianMethod.gibbs and not change.max() < 1e-6:
         warn(f"find_map has not converged in {schedule.warmup} sweeps; use `sample`.")
     return GaussianDraws(*draws)
-
-
-def source_cov_prior(sources: GaussianSources, units: Array, has_scale: bool) -> NoisePrior:
-    m = len(units)
-    if sources._cov is not None:
-        return NoisePrior.of(sources._cov, units, "the sources' cov")
-    return (
-        NoisePrior(FULL, np.full(m, m + 1.0), 0.1 * np.eye(m))
-        if has_scale
-        else NoisePrior(KNOWN, np.zeros(m), np.eye(m))
-    )

@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from conjugant import _core
-from conjugant._typing import Array, Positions
+from conjugant._core import LoadingPrior, NoiseForm, NoisePrior, TiledModel
+from conjugant._typing import Array
 from conjugant.distributions.base import LOG_TWO_PI
-from conjugant.separation.beliefs import NONE, LoadingPrior, NoisePrior
+from conjugant.separation.instantaneous.beliefs import weak_loadings, weak_noise
 from conjugant.separation.sources import MixtureSources, SparseSources, TiledSources
 
 EXCERPT, PIECES = 16384, 8  # a long recording is represented by so many rows, in so many pieces
@@ -25,26 +26,12 @@ CANDIDATES: list[TiledSources] = [
 ]
 
 
-class Problem(NamedTuple):
-    """The core's `SeparationProblem` (cpp/conjugant/separation/separator.hpp)."""
-
-    x: Array
-    frame: int
-    slots: Positions
-    settings: Array
-    loadings: LoadingPrior
-    noise: NoisePrior
-    learns_sources: bool = True
-    finds_spread: bool = True
-    aligns: bool = True
-
-    @classmethod
-    def of(
-        cls, z: Array, sources: TiledSources, loadings: LoadingPrior, noise: NoisePrior
-    ) -> Problem:
-        return cls(
-            z, *sources._layout(len(z)), np.array(sources._settings, dtype=float), loadings, noise
-        )
+def tiled_model(
+    n: int, sources: TiledSources, loadings: LoadingPrior, noise: NoisePrior
+) -> TiledModel:
+    """For a recording of n rows."""
+    tiling = _core.Tiling(*sources._layout(n))
+    return TiledModel(tiling=tiling, family=sources._family(), loadings=loadings, noise=noise)
 
 
 class QuickFit(NamedTuple):
@@ -79,17 +66,17 @@ class Whitened:
 
     def fit(self, candidates: list[TiledSources], rotations: list[Array]) -> list[QuickFit]:
         n, m = self.white.shape
-        weak = LoadingPrior.weak(m, m), NoisePrior.weak(NONE, m)
-        problems = [Problem.of(self.white, sources, *weak) for sources in candidates]
+        weak = weak_loadings(m, m), weak_noise(NoiseForm.none, m)
+        models = [tiled_model(n, sources, *weak) for sources in candidates]
         fits = []
         for sources, found in zip(
-            candidates, _core.fit_noise_free(problems, rotations, ITERATIONS), strict=True
+            candidates, _core.fit_noise_free(self.white, models, rotations, ITERATIONS), strict=True
         ):
-            loadings, log_densities, information, noise_statistic = found
-            gains = log_densities[:, 0] + n / 2 * (1 + LOG_TWO_PI)
+            loadings = found.loadings
+            gains = found.log_densities + n / 2 * (1 + LOG_TWO_PI)
             log_likelihood = gains.sum() - n * np.linalg.slogdet(loadings[:, 1:])[1]
             # A pair's errors in the unmixing matrix have the information n [[Jⱼₖ, 1], [1, Jₖⱼ]].
-            j, others = information / n, ~np.eye(m, dtype=bool)
+            j, others = found.information / n, ~np.eye(m, dtype=bool)
             errors = j.T / np.maximum(j * j.T - 1, 1e-12) / n
             loadings = self.colour @ loadings
             loadings[:, 0] += self.centre
@@ -100,7 +87,7 @@ class Whitened:
                     gains,
                     np.nan_to_num(log_likelihood, nan=-np.inf),
                     errors[others].sum() / m,
-                    float(noise_statistic),
+                    found.noise_statistic,
                 )
             )
         return fits

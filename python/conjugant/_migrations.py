@@ -1,0 +1,21 @@
+"""From the states that earlier releases have stored to today's. No other module knows the old."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+State = dict[str, Any]
+
+
+def migrated(
+    version: int, kind: str, state: State, build: Callable[[str, State], object]
+) -> tuple[str, State]:
+    """Today's class name and state. `build` makes an object of today from those two."""
+    if version < 2 and kind == "Separator":  # there was one model, which held its sensors' figures
+        state = dict(state)
+        sensors = {
+            name: state.pop(name) for name in ("names", "centre", "scale", "kept", "expansion")
+        }
+        return "InstantaneousSeparator", state | {"sensors": build("Sensors", sensors)}
+    return kind, state

@@ -1,0 +1,1 @@
+"""The model X ≈ mean + sources @ mixing.T + sensor noise, in which sound takes no time."""

@@ -1,0 +1,79 @@
+"""Whether sensors hear with delays or echoes, and whether they hear the same thing at all."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from conjugant import _core
+from conjugant._typing import Array, Mask
+from conjugant.separation.rooms.frames import Frames
+
+SHORTEST = 0.25  # seconds of sound that can be judged, or separated
+FEWEST_FRAMES, FRAME_RANGE = 80, (0.016, 0.064)  # frames are as long as leaves so many; seconds
+HIGHEST = 8000  # Hz
+LEVEL, LEAST_LAGGING = 0.01, 0.1  # the level of each bin's test, and the share that must fail it
+SYLLABLE, LEAST_SWING = 0.25, 2.75  # seconds, and dB from one such stretch to the next
+LEAST_KINSHIP = 1.4  # standard errors; unrelated channels give 0.84 ± 0.12
+
+
+def glimpse(z: Array, rate: float) -> Array:
+    """The spectra (bins, frames, channels) of a recording (n, channels), without overlap."""
+    from scipy.fft import rfft
+
+    frames = Frames.lasting(float(np.clip(len(z) / rate / FEWEST_FRAMES, *FRAME_RANGE)), rate)
+    count = len(z) // frames.length
+    pieces = z.T[:, : count * frames.length].reshape(z.shape[1], count, frames.length)
+    spectra = rfft(pieces * frames.window)[..., 1 : min(frames.bins_in(HIGHEST), frames.bins - 1)]
+    return np.ascontiguousarray(spectra.T)
+
+
+def has_kin(spectra: Array) -> Mask:
+    """For each channel, whether it swells and fades with some other, in a fifth of the bins."""
+    count, p = spectra.shape[1:]
+    if count < FEWEST_FRAMES / 2:
+        return np.ones(p, dtype=bool)
+    sizes = np.sqrt(abs(spectra))
+    sizes -= sizes.mean(1, keepdims=True)
+    products = sizes.mT @ sizes
+    scales = np.sqrt(products.diagonal(0, 1, 2)) + 1e-150
+    correlations = products / scales[:, None] / scales[..., None] - np.eye(p)
+    return np.asarray(np.quantile(correlations, 0.8, axis=0).max(1) * count**0.5 > LEAST_KINSHIP)
+
+
+def lagging_bins(spectra: Array) -> Mask:
+    """Those in which some sensors are out of phase, which no real mixing matrix can explain.
+
+    After whitening by a real matrix, rₜ = Im(xᵢ x̄ⱼ) has mean 0 in an instantaneous mixture. So the
+    sum over the pairs of (Σ rₜ)², over that of Σ rₜ², is about χ² over its degrees of freedom.
+    """
+    p = spectra.shape[2]
+    parts = np.concatenate([spectra.real, spectra.imag], 1)
+    cov = parts.mT @ parts
+    cov += (1e-6 * np.trace(cov, 0, 1, 2) + 1e-300)[:, None, None] * np.eye(p)
+    re, im = np.split(parts @ np.linalg.inv(np.linalg.cholesky(cov)).mT, 2, 1)
+    re_re, im_im, re_im = (np.einsum("fti,fti->ft", *ab) for ab in [(re, re), (im, im), (re, im)])
+    energy = re_re + im_im
+    weights = 1 / (energy + 0.3 * energy.mean(1, keepdims=True) + 1e-150)
+    cross = (re * weights[..., None]).mT @ im
+    squared_sums = np.square(cross - cross.mT).sum((1, 2)) / 2
+    sums_of_squares = ((re_re * im_im - re_im**2) * weights**2).sum(1)
+    df = p - 1  # the fewest there can be: one loud source, with each other direction
+    statistic = df * squared_sums / np.maximum(sums_of_squares, 1e-300)
+    return np.asarray(_core.gamma_survival(statistic / 2, df / 2) < LEVEL)
+
+
+def swing(spectra: Array, seconds: float) -> float:
+    """How far the loudness of these bins typically moves from one syllable to the next, in dB."""
+    run = max(round(SYLLABLE * spectra.shape[1] / seconds), 1)
+    power = np.square(abs(spectra)).sum(2)[:, : spectra.shape[1] // run * run]
+    bands = np.add.reduceat(power, np.arange(0, max(len(power) - 7, 1), 8))
+    levels = 10 * np.log10(bands.reshape(len(bands), -1, run).sum(2) + 1e-300)
+    return float(np.median(abs(np.diff(levels)))) if levels.shape[1] > 3 else 0.0
+
+
+def shows_echoes(spectra: Array, seconds: float, is_sound: bool) -> bool:
+    """An ECG's leads are out of phase too. But over thousands of rows its loudness is steady."""
+    lags = lagging_bins(spectra)
+    # Low bins count for more, as in the ear: high ones often hold nothing but noise.
+    share = np.average(lags, weights=1 / np.linspace(1, 10, len(lags)))
+    return bool(share > LEAST_LAGGING and (is_sound or swing(spectra[lags], seconds) > LEAST_SWING))
