@@ -1,0 +1,75 @@
+"""Sound files as the rows of a recording, through soundfile."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from conjugant._extras import optional
+from conjugant._typing import Array
+
+LARGEST_WAV = 2**32 - 2**16  # bytes of samples; RF64 is the same format with longer counters
+
+
+@contextmanager
+def _naming(path: Path, verb: str) -> Iterator[Any]:
+    """Gives soundfile, and turns its errors into ones that name the file."""
+    soundfile = optional("soundfile", "audio")
+    try:
+        yield soundfile
+    except soundfile.LibsndfileError as error:
+        raise ValueError(f"cannot {verb} {path}: {error.error_string}") from None
+
+
+class Tracks:
+    """The channels of some files side by side, which are read as they are sliced."""
+
+    def __init__(self, paths: Sequence[Path], stack: ExitStack) -> None:
+        """The files stay open until the stack is closed."""
+        self._files = []
+        for path in paths:
+            with _naming(path, "read") as soundfile:
+                raw = stack.enter_context(path.open("rb"))  # whose errors say more
+                self._files.append((path, stack.enter_context(soundfile.SoundFile(raw))))
+        first_path, first = self._files[0]
+        for path, file in self._files:
+            if file.samplerate != first.samplerate:
+                raise ValueError(
+                    f"{first_path} is at {first.samplerate} Hz and {path} at {file.samplerate} Hz;"
+                    " all files must have one sample rate"
+                )
+            if file.frames != first.frames:
+                raise ValueError(
+                    f"{first_path} has {first.frames} samples and {path} has {file.frames}; all"
+                    " files must start and end together"
+                )
+        self.rate: int = first.samplerate
+        self.shape = first.frames, sum(file.channels for _, file in self._files)
+
+    def __getitem__(self, rows: slice) -> Array:
+        start, stop, _ = rows.indices(self.shape[0])
+        parts = []
+        for path, file in self._files:
+            with _naming(path, "read"):
+                file.seek(start)
+                parts.append(file.read(stop - start, always_2d=True))
+            if len(parts[-1]) < stop - start:
+                raise ValueError(f"cannot read {path}: it ends before its header says")
+        return np.hstack(parts)
+
+
+def write_columns(paths: Sequence[Path], blocks: Iterator[Array], rate: int, n: int) -> None:
+    """A WAV file for each column of n rows. Its samples are floats, so nothing is clipped."""
+    form = "WAV" if 4 * n <= LARGEST_WAV else "RF64"
+    with _naming(paths[0].parent, "write in") as soundfile, ExitStack() as stack:
+        files = [
+            stack.enter_context(soundfile.SoundFile(path, "w", rate, 1, "FLOAT", format=form))
+            for path in paths
+        ]
+        for block in blocks:
+            for file, column in zip(files, block.T, strict=True):
+                file.write(column)

@@ -1,0 +1,100 @@
+"""`conjugant separate`: from sound files to a file for each source, in bounded memory."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from importlib.util import find_spec
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from conjugant._typing import Array
+from conjugant.cli.audio import Tracks, write_columns
+from conjugant.cli.picture import Outline
+from conjugant.separation.model import SourceSeparation
+from conjugant.separation.recording import Samples
+from conjugant.separation.results import SeparationEstimate
+from conjugant.separation.rooms.echoes import SHORTEST
+from conjugant.separation.rooms.excerpt import excerpt_of
+
+
+def _earlier_outputs(
+    folder: Path, name: str, inputs: Sequence[Path], overwrite: bool
+) -> list[Path]:
+    """The files that this run might replace. It is an error if it may not."""
+    pattern = re.compile(rf"{re.escape(name)}(_source_\d+\.wav|\.png)")
+    found = sorted(path for path in folder.glob("*") if pattern.fullmatch(path.name))
+    for path in found:
+        if path.exists() and any(map(path.samefile, inputs)):
+            raise ValueError(f"{path} is an input and would be an output; give --out or --name")
+        if not overwrite:
+            raise ValueError(f"{path} exists; give --overwrite, or another --out or --name")
+    return found
+
+
+def _checked(tracks: Tracks, path: Path) -> Samples:
+    n, p = tracks.shape
+    if p < 2:
+        raise ValueError(f"{path} has one channel, and separation needs one for each microphone")
+    if n < max(SHORTEST * tracks.rate, p):
+        raise ValueError(f"{path} lasts {n / tracks.rate:.2g} s, and separation needs {SHORTEST} s")
+    return Samples(tracks)
+
+
+def _loudness(fit: SeparationEstimate) -> Array:
+    """Factors that make each source as loud as a microphone hears it."""
+    if fit.echoes:
+        return np.ones(fit.n_sources)
+    return np.asarray(fit["mixing"][abs(fit["mixing"]).argmax(0), np.arange(fit.n_sources)])
+
+
+def separate(
+    paths: Sequence[Path],
+    n_sources: int | None,
+    echoes: bool | None,
+    folder: Path,
+    name: str,
+    overwrite: bool,
+) -> None:
+    """Prints what it does. The outputs appear only once all of them are complete."""
+    if Path(name).name != name:
+        raise ValueError(f"the name {name!r} is a path; give its folder as --out")
+    with ExitStack() as stack:
+        tracks = Tracks(paths, stack)
+        samples, rate = _checked(tracks, paths[0]), tracks.rate
+        model = SourceSeparation(n_sources, echoes=echoes, rate=rate)
+        _earlier_outputs(folder, name, paths, overwrite)
+        folder.mkdir(parents=True, exist_ok=True)
+        drafts = Path(stack.enter_context(TemporaryDirectory(prefix=".conjugant-", dir=folder)))
+        print(f"{samples.width} microphones, {len(samples) / rate:.1f} s at {rate} Hz", flush=True)
+
+        excerpt = excerpt_of(samples, rate, None)
+        fit = model.find_map(excerpt.read())
+        print(*fit.notes, sep="\n", flush=True)
+        blocks = [fit.sources] if excerpt is samples else fit._separator.stream(samples, rate)
+        outline = Outline(len(samples), 1 + fit.n_sources)
+
+        def watched() -> Iterator[Array]:
+            for block in blocks:
+                sources = block * _loudness(fit)
+                heard = samples.read(outline.rows, outline.rows + len(block))
+                outline.add(np.c_[heard[:, 0], sources])
+                yield sources
+
+        names = [f"{name}_source_{k + 1}.wav" for k in range(fit.n_sources)]
+        write_columns([drafts / each for each in names], watched(), rate, len(samples))
+        if find_spec("matplotlib"):
+            labels = ["first microphone", *(f"source {k + 1}" for k in range(fit.n_sources))]
+            outline.draw(drafts / f"{name}.png", name, labels, rate)
+            names.append(f"{name}.png")
+
+        earlier = _earlier_outputs(folder, name, paths, overwrite)
+        for each in names:
+            target = (drafts / each).replace(folder / each)
+            print("Replaced" if target in earlier else "Wrote", target)
+        for path in earlier:
+            if path.name not in names:
+                print(f"{path} is left from an earlier run")
