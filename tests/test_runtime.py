@@ -103,6 +103,10 @@ LONG_CALLS = {
     "gibbs": "cj.NormalModel(mean=cj.Normal(0, sd=1)).sample([1, 2, 4], thin=10**8)",
     "matrix gibbs": "cj.MatrixNormalModel().sample(np.random.rand(9, 3, 2), thin=10**8)",
     "sparse sources": "cj.SourceSeparation(2).sample(np.random.rand(9999, 3), thin=10**8)",
+    "room": (
+        "cj.SourceSeparation(2, echoes=True)"
+        ".sample(np.random.rand(9999, 1) + np.random.rand(9999, 2) / 9, thin=10**8)"
+    ),
     "gaussian sources": (
         "cj.SourceSeparation(1, sources=cj.GaussianSources())"
         ".sample(np.random.rand(99, 3), thin=10**8)"

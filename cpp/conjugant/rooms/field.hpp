@@ -29,6 +29,13 @@ class Field {
 
   Lane* at(Index pack, Index row = 0) { return &values_[(pack * rows + row) * width]; }
   const Lane* at(Index pack, Index row = 0) const { return &values_[(pack * rows + row) * width]; }
+  // Asks for a row that will soon be read. Rows past the end of a pack are those of the next.
+  CONJUGANT_INLINE void prefetch(Index pack, Index row) const {
+    if (pack * rows + row >= packs * rows) return;
+    const char* const first = reinterpret_cast<const char*>(at(pack, row));
+    for (Index byte = 0; byte < width * Index(sizeof(Lane)); byte += 64)
+      __builtin_prefetch(first + byte, 0, 2);
+  }
   // One of the rows · width numbers of a bin.
   double& value(Index bin, Index entry) {
     return lanes(at(bin / lanes_per_pack)[entry])[bin % lanes_per_pack];

@@ -3,11 +3,12 @@
 // is p pairs of a real and an imaginary part.
 #pragma once
 
+#include "conjugant/runtime/errors.hpp"
 #include "conjugant/runtime/lanes.hpp"
 
 namespace conjugant::rooms {
 
-inline constexpr int most_microphones = 16;
+inline constexpr int most_microphones = 6;  // in one fit
 
 struct Complex {
   Lane re, im;
@@ -56,14 +57,9 @@ struct Hermitian {
   // Calls f(e) for each of the p² reals.
   template <class F>
   CONJUGANT_INLINE void each_real(F f) const {
-    if constexpr (is_fixed) {
-      CONJUGANT_UNROLL_BY(64)
-      for (Index e = 0; e < capacity * capacity; ++e) f(e);
-    } else {
-      const Index count = size();
-      CONJUGANT_UNROLL_BY(4)
-      for (Index e = 0; e < count; ++e) f(e);
-    }
+    each(0, p, [&](Index i) CONJUGANT_LAMBDA {
+      each(0, p, [&](Index j) CONJUGANT_LAMBDA { f(i * p + j); });
+    });
   }
 
   // Entry (i, j), for i > j.
@@ -230,13 +226,13 @@ struct Hermitian {
 
 using AnySize = Hermitian<Index>;
 
-// Calls f(algebra) with the algebra of p × p matrices.
+// Calls f(algebra) with the unrolled algebra of p × p matrices, for the loops over frames.
 template <class F>
 void with_algebra(Index p, F f) {
-  if (p == 2) f(Hermitian<Fixed<2>>{});
-  else if (p == 3) f(Hermitian<Fixed<3>>{});
-  else if (p == 4) f(Hermitian<Fixed<4>>{});
-  else f(AnySize{p});
+  if (p < 2 || p > most_microphones) fail("a fit takes 2 to ", most_microphones, " microphones");
+  with_fixed<most_microphones>(p, [&]<int P>(Fixed<P>) {
+    if constexpr (P > 1) f(Hermitian<Fixed<P>>{});
+  });
 }
 
 }  // namespace conjugant::rooms

@@ -64,6 +64,7 @@ class Fitter {
   void run(H h, Index pass, Index first, Index end) {
     const MixturePass& step = plan_.passes[pass];
     const bool is_last = pass + 1 == std::ssize(plan_.passes);
+    const bool learns = plan_.prior_frames && !is_last;
     const Index frames = frames_, classes = classes_;
     Arena arena;
     const auto forms = arena.matrix<Lane>(classes, h.size()),
@@ -86,6 +87,8 @@ class Fitter {
       }
       // Short loops, whose steps do not wait for each other. First q^(-1/2), ...
       for (Index t = 0; t < frames; ++t) {
+        sound_.weights.prefetch(pack, t);
+        if (!learns) sound_.x.prefetch(pack, t + 8);
         typename H::Square outer;
         h.outer(sound_.x.at(pack, t), outer);
         for (Index k = 0; k < classes; ++k) pulls(t, k) = h.dot(&forms(k, 0), outer);
@@ -109,7 +112,7 @@ class Fitter {
       }
       if (is_last) continue;
       add_across_lanes(counts.data, frames * classes, &counts_(0, cell));
-      if (!plan_.prior_frames) continue;
+      if (!learns) continue;
       find_scatters(sound_.x, pack, classes, pulls.data, scatters.data);
       for (Index k = 0; k < classes; ++k) update(h, pack, k, &counts(k, 0), &scatters(k, 0));
     }

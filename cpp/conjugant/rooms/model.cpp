@@ -14,6 +14,7 @@ constexpr double load = 1e-8;         // of the trace, on the diagonal of each R
 template <class H>
 CONJUGANT_INLINE void solve(H h, const Sound& sound, const RoomState& state, Index pack, Index t,
                             Lane* out, Lane* z) {
+  sound.x.prefetch(pack, t + 4), state.powers.prefetch(pack, t + 4);
   mix(h, state.classes(), state.powers.at(pack, t), state.covariances.at(pack), out);
   h.add_identity(*sound.least_power.at(pack), out);
   h.whitener(out);
@@ -61,12 +62,14 @@ void climb_range(H h, const Sound& sound, RoomState& state, const Field& centres
     for (Index t = 0; t < frames; ++t) {
       typename H::Square precision, outer;
       typename H::Vector z;
+      centres.prefetch(pack, t + 4);
       solve(h, sound, state, pack, t, precision, z);
       h.outer(z, outer);
       Lane* const powers = state.powers.at(pack, t);
       for (Index k = 0; k < classes; ++k) {
         const Lane v = powers[k];
-        if (plan.prior_frames) h.add(v, outer, &a(k, 0)), h.add(v, precision, &b(k, 0));
+        const Lane weight = k < state.sources() ? v * sound.presence[t] : v;
+        if (plan.prior_frames) h.add(weight, outer, &a(k, 0)), h.add(weight, precision, &b(k, 0));
         if (k == state.sources()) break;
         // The slope in log v is (v zᴴ R z + α μ / v) - (v tr(S⁻¹ R) + α). The step is their ratio.
         const Lane up = v * v * max<Lane>(h.dot(&folded(k, 0), outer), 0.0) +
@@ -132,7 +135,7 @@ RoomState start_room(const Sound& sound, const Field& rough, const Field* covari
       for (Index k = 0; k < m; ++k) {
         const Lane share = element(rough.at(pack, t), k).power() * per_total + least_share;
         v[k] = share * energy * units[k];
-        weights[t * m + k] = share * share * per_energy;
+        weights[t * m + k] = sound.presence[t] * share * share * per_energy;
       }
       v[m] = *sound.noise_power.at(pack);
     }

@@ -1,6 +1,8 @@
 // A recording's spectra at one frame length, with what every stage needs to know of them.
 #pragma once
 
+#include <vector>
+
 #include "conjugant/math/eigen.hpp"
 #include "conjugant/rooms/field.hpp"
 #include "conjugant/rooms/hermitian.hpp"
@@ -21,12 +23,20 @@ struct Sound {
 
   const Field x;
   const Index microphones;
-  // With e = |x|²: the loudness w = e / (e + the bin's background) is near 1 where anyone speaks.
-  // The onset weight w (e / (e + the e just before))² is near 1 where echoes have not yet arrived.
+  // For each frame: near 0 in a pause, which has nothing to teach about the sources, and else 1.
+  std::vector<double> presence;
+  // With e = |x|², the loudness weight (e / (e + the bin's background))² is near 1 where anyone
+  // speaks. The onset weight is that times (e / (e + the e just before))², which is near 1 where
+  // echoes have not yet arrived. Both include the presence.
   Field weights;
   Field noise_power;  // one for each bin, from its quiet frames
   Field least_power;  // which is added to every variance
   Field diffuse;      // Γ: the real part of the mean direction x xᴴ / |x|², with trace about 1
+
+ private:
+  // Adds the loudness weights to each frame's sum.
+  void weigh_points(Index pack, std::vector<Lane>& loudness);
+  void find_diffuse_field(Index pack);
 };
 
 // |x|² for one row of spectra, which is never 0.

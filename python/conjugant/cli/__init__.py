@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import argparse
 import sys
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
 from conjugant._config import __version__
-from conjugant.cli.separate import separate
+from conjugant.cli import separate
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -56,11 +55,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """
     given = _parser().parse_args(arguments)
     try:
-        with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_: print("Warning:", message, file=sys.stderr)
-            warnings.simplefilter("default", UserWarning)
-            name = given.name or given.recording[0].stem
-            separate(given.recording, given.sources, given.echoes, given.out, name, given.overwrite)
+        name = given.name or given.recording[0].stem
+        separate.run(given.recording, given.sources, given.echoes, given.out, name, given.overwrite)
     except (OSError, ValueError, ModuleNotFoundError) as error:
         has_file = isinstance(error, OSError) and error.filename
         reason = f"{error.filename}: {error.strerror}" if has_file else error  # type: ignore[union-attr]

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
+import sys
+import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -51,7 +53,22 @@ def _loudness(fit: SeparationEstimate) -> Array:
     return np.asarray(fit["mixing"][abs(fit["mixing"]).argmax(0), np.arange(fit.n_sources)])
 
 
-def separate(
+@contextmanager
+def _warnings_as_lines() -> Iterator[set[str]]:
+    """Gives the warnings so far. Each is printed once, without Python's file and line."""
+    said: set[str] = set()
+
+    def show(message: Warning | str, *where: object) -> None:
+        if str(message) not in said:
+            said.add(str(message))
+            print("Warning:", message, file=sys.stderr)
+
+    with warnings.catch_warnings(action="always", category=UserWarning):
+        warnings.showwarning = show  # type: ignore[assignment]
+        yield said
+
+
+def run(
     paths: Sequence[Path],
     n_sources: int | None,
     echoes: bool | None,
@@ -63,6 +80,7 @@ def separate(
     if Path(name).name != name:
         raise ValueError(f"the name {name!r} is a path; give its folder as --out")
     with ExitStack() as stack:
+        warned = stack.enter_context(_warnings_as_lines())
         tracks = Tracks(paths, stack)
         samples, rate = _checked(tracks, paths[0]), tracks.rate
         model = SourceSeparation(n_sources, echoes=echoes, rate=rate)
@@ -73,7 +91,7 @@ def separate(
 
         excerpt = excerpt_of(samples, rate, None)
         fit = model.find_map(excerpt.read())
-        print(*fit.notes, sep="\n", flush=True)
+        print(*(note for note in fit.notes if note not in warned), sep="\n", flush=True)
         blocks = [fit.sources] if excerpt is samples else fit._separator.stream(samples, rate)
         outline = Outline(len(samples), 1 + fit.n_sources)
 

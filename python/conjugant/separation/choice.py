@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from conjugant import _core
 from conjugant.results.diagnostics import warn
 from conjugant.separation.instantaneous.spec import Spec
 from conjugant.separation.recording import Samples
 from conjugant.separation.rooms.echoes import SHORTEST
 from conjugant.separation.rooms.frames import USUAL_RATE
-from conjugant.separation.rooms.microphones import Heard, listen, require_usable
+from conjugant.separation.rooms.microphones import MOST_MICROPHONES, Heard, listen, require_usable
 from conjugant.separation.rooms.talkers import MOST_TALKERS
 
 LOWEST_AUDIO_RATE = 6000  # below it, a recording is not of sound
@@ -21,8 +20,8 @@ def obstacle(spec: Spec, sensors: int = 2) -> str | None:
         return f"it takes no {spec.given[0]}="
     if (spec.n_sources or 0) > MOST_TALKERS:
         return f"it finds at most {MOST_TALKERS} sources, and n_sources is {spec.n_sources}"
-    if not 2 <= sensors <= _core.most_microphones:
-        return f"it takes 2 to {_core.most_microphones} microphones, and X has {sensors}"
+    if not 2 <= sensors <= MOST_MICROPHONES:
+        return f"it takes 2 to {MOST_MICROPHONES} microphones, and X has {sensors}"
     return None
 
 
@@ -48,6 +47,8 @@ def choose_model(
         if rate and heard.recording.z.shape[1] < 2 and not reason:
             require_usable(heard)  # it is sound, and its faults leave nothing to separate
         return None, ["The data show no echoes, so this is the instantaneous model."]
+    if reason and rate and not spec.given:
+        raise ValueError(f"the data show echoes, which need the room model, but {reason}")
     if reason:
         note = (
             "The data show echoes or delays between the sensors, which this model cannot undo. The"

@@ -30,9 +30,9 @@ class Posterior:
     r_hat: Array  # of each source, with its variances summed over all points
 
 
-def require_room(schedule: Schedule, microphones: int) -> None:
+def require_room(schedule: Schedule) -> None:
     draws = float(schedule.chains) * schedule.draws
-    require_memory(40 * draws * microphones * (MOST_TALKERS + 1))
+    require_memory(40 * draws * _core.most_microphones * (MOST_TALKERS + 1))
 
 
 def _with_misfit(variance: Array, mean: Array, fitted: Filter) -> Array:

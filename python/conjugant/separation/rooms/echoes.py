@@ -40,25 +40,34 @@ def has_kin(spectra: Array) -> Mask:
     return np.asarray(np.quantile(correlations, 0.8, axis=0).max(1) * count**0.5 > LEAST_KINSHIP)
 
 
+def _dots(a: Array, b: Array) -> Array:
+    return np.asarray(np.einsum("fti,fti->ft", a, b))
+
+
 def lagging_bins(spectra: Array) -> Mask:
     """Those in which some sensors are out of phase, which no real mixing matrix can explain.
 
     After whitening by a real matrix, rₜ = Im(xᵢ x̄ⱼ) has mean 0 in an instantaneous mixture. So the
     sum over the pairs of (Σ rₜ)², over that of Σ rₜ², is about χ² over its degrees of freedom.
     """
-    p = spectra.shape[2]
-    parts = np.concatenate([spectra.real, spectra.imag], 1)
-    cov = parts.mT @ parts
+    count, p = spectra.shape[1:]
+    cov = (spectra.mT @ spectra.conj()).real
     cov += (1e-6 * np.trace(cov, 0, 1, 2) + 1e-300)[:, None, None] * np.eye(p)
-    re, im = np.split(parts @ np.linalg.inv(np.linalg.cholesky(cov)).mT, 2, 1)
-    re_re, im_im, re_im = (np.einsum("fti,fti->ft", *ab) for ab in [(re, re), (im, im), (re, im)])
-    energy = re_re + im_im
+    x = spectra @ np.linalg.inv(np.linalg.cholesky(cov)).mT
+    energy = _dots(x.view(float), x.view(float))
     weights = 1 / (energy + 0.3 * energy.mean(1, keepdims=True) + 1e-150)
-    cross = (re * weights[..., None]).mT @ im
-    squared_sums = np.square(cross - cross.mT).sum((1, 2)) / 2
-    sums_of_squares = ((re_re * im_im - re_im**2) * weights**2).sum(1)
+    x *= np.sqrt(weights)[..., None]
+    energy *= weights
+    conjugate = x.conj()
+    squared_sums = np.square((x.mT @ conjugate).imag).sum((1, 2)) / 2
+    sums_of_squares = (energy**2 - np.square(abs(_dots(x, x)))).sum(1) / 4
+    # Repeats in a signal make that ratio larger, as they do its like between distant frames.
+    distant = np.square(abs(x.mT @ np.roll(conjugate, count // 3, axis=1))).sum((1, 2))
+    by_chance = distant / ((energy * np.roll(energy, count // 3, axis=1)).sum(1) + 1e-12)
     df = p - 1  # the fewest there can be: one loud source, with each other direction
-    statistic = df * squared_sums / np.maximum(sums_of_squares, 1e-300)
+    statistic = (
+        df * squared_sums / np.maximum(sums_of_squares, 1e-12) / max(np.median(by_chance), 1)
+    )
     return np.asarray(_core.gamma_survival(statistic / 2, df / 2) < LEVEL)
 
 

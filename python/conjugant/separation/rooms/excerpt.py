@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from conjugant import _core
-from conjugant._typing import Array
+from conjugant._typing import Array, Positions
 from conjugant.results.progress import Progress
 from conjugant.separation.recording import Samples
 from conjugant.separation.rooms.frames import Frames
@@ -17,10 +17,14 @@ FRAME, HIGHEST = 0.024, 4000  # seconds and Hz, of the pieces' signatures
 MOST_CHANNELS = 4  # that enter a signature
 
 
+def spread_evenly(count: int, most: int) -> Positions:
+    """At most so many of the positions below `count`, with 0 among them."""
+    return np.linspace(0, count, min(count, most), endpoint=False).astype(int)
+
+
 def _signature(x: Array, frames: Frames) -> Array:
     """The phases between the channels, summed over the onsets. A talker's place decides them."""
-    channels = np.linspace(0, x.shape[1] - 1, min(x.shape[1], MOST_CHANNELS)).astype(int)
-    signals = x.T[channels]
+    signals = x.T[spread_evenly(x.shape[1], MOST_CHANNELS)]
     signals = signals[np.argsort(np.ptp(signals, axis=1) == 0, kind="stable")]  # the live first
     signals -= signals.mean(1, keepdims=True)
     signals /= np.maximum(abs(signals).max(1, keepdims=True), 1e-300)

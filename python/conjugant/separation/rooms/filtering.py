@@ -12,21 +12,20 @@ from functools import cached_property
 import numpy as np
 
 from conjugant import _core
-from conjugant._core import ClimbPlan, Field, MixturePlan, RoomState, Sound
+from conjugant._core import ClimbPlan, Field, MixturePass, MixturePlan, RoomState, Sound
 from conjugant._storage import StoredRecord
 from conjugant._typing import Array, Positions
+from conjugant.separation.blocks import BLOCK
 from conjugant.separation.rooms.frames import Frames
 from conjugant.separation.rooms.talkers import Talkers, annealing, first_weights
 
-MIXTURE_PASSES, CLIMB_PASSES = 12, 6
+MIXTURE_PASSES, ONSET_PASSES = 12, 7  # the first of them weigh onsets, which have the fewest echoes
 FIXED_PASSES = 5  # of the mixture, once its covariances are known
-WIDEST, NARROWEST = 2000, 150  # Hz on each side that share the mixture's weights
-PRIOR_FRAMES = 0.5  # the weight of each covariance's prior
-MIX_PRIOR = 1.0
+WIDEST, NARROWEST = 2000, 150  # Hz on each side that share the mixture's weights, first and last
+CLIMB_PASSES = 6  # more would fit the model's flaws
+MIXTURE_PRIOR, CLIMB_PRIOR = 1.0, 0.5  # the weight of each covariance's prior, in frames
 POWER_SHAPE, POWER_REACH = 1.0, 8  # of the powers' prior; and the Hz on each side that it pools
 SHORT_FRAME = 0.06  # seconds, in which the sources are sharpened
-FA, FB, FC, MA, MB = 0.68, 0.7, 0.35, 0.22, 0.9
-ONS = 0.6
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -103,18 +102,32 @@ def _as_matrices(field: Field, p: int) -> Array:
 
 
 def _frames_for(talkers: Talkers, seconds: float, rate: float) -> tuple[Frames, Frames]:
-    """For the mixture and the model. A frame should hold the echoes, but there must be enough."""
-    rt = min(max(talkers.reverberation, 0.1), 0.8) / 0.35
-    d = (min(seconds, 24) / 8) ** FC
-    return Frames.lasting(MA * rt**MB * d, rate), Frames.lasting(FA * rt**FB * d, rate)
+    """For the mixture and the model. A frame should hold the echoes, but there must be enough.
+
+    These powers were fitted on simulated rooms, about a reverberation time of 0.35 s and 8 s of
+    speech.
+    """
+    echoes = float(np.clip(talkers.reverberation, 0.1, 0.8)) / 0.35
+    plenty = (min(seconds, BLOCK) / 8) ** 0.35
+    return (
+        Frames.lasting(0.22 * echoes**0.9 * plenty, rate),
+        Frames.lasting(0.68 * echoes**0.7 * plenty, rate),
+    )
 
 
-def _filter(signals: Array, rough: Array, frames: Frames, covariances: Field | None) -> Filter:
+def _mixture_passes(frames: Frames, p: int, count: int, on_onsets: int) -> list[MixturePass]:
+    return annealing(frames, p, np.geomspace(WIDEST, NARROWEST, count).tolist(), on_onsets)
+
+
+def refine(
+    signals: Array, rough: Array, frames: Frames, covariances: Field | None = None
+) -> Filter:
+    """The climb from rough sources. Covariances that are not given are learnt."""
     plan = ClimbPlan(
         passes=CLIMB_PASSES,
         shape=POWER_SHAPE,
         reach=max(frames.bins_in(POWER_REACH), 1),
-        prior_frames=PRIOR_FRAMES if covariances is None else None,
+        prior_frames=CLIMB_PRIOR if covariances is None else None,
     )
     sound = frames.sound(signals)
     state = _core.fit_room(sound, frames.analyse(rough), covariances, plan)
@@ -125,16 +138,14 @@ def learn(signals: Array, rate: float, talkers: Talkers) -> tuple[Room, Filter]:
     p, n = signals.shape
     frames, long_frames = _frames_for(talkers, n / rate, rate)
     sound = frames.sound(signals)
-    reaches = np.geomspace(WIDEST, NARROWEST, MIXTURE_PASSES).tolist()
-    plan = MixturePlan(
-        passes=annealing(frames, p, reaches, int(MIXTURE_PASSES * ONS)), prior_frames=MIX_PRIOR
-    )
+    passes = _mixture_passes(frames, p, MIXTURE_PASSES, ONSET_PASSES)
+    plan = MixturePlan(passes=passes, prior_frames=MIXTURE_PRIOR)
     scales = _core.direct_paths(sound, talkers.delays / frames.length, talkers.signs)
     activity = talkers.activity_around(frames.times(sound.x.rows), frames.hop)
     mixture = _core.fit_mixture(sound, scales, first_weights(activity), plan)
     rough = frames.synthesise(_core.shared_out(sound, mixture.shares), n)
     order = np.argsort(-np.einsum("kn,kn->k", rough, rough), kind="stable")
-    fitted = _filter(signals, rough[order], long_frames, None)
+    fitted = refine(signals, rough[order], long_frames)
     directions = _as_matrices(mixture.covariances, p)[:, order]
     covariances = _as_matrices(fitted.state.covariances, p)
     room = Room(rate, talkers.delays[order], frames.hop, directions, long_frames.hop, covariances)
@@ -145,10 +156,8 @@ def apply(signals: Array, room: Room) -> Filter:
     """The filter for other signals from the same room. Only the powers are fitted."""
     frames = Frames(room.mixture_hop, room.rate)
     sound = frames.sound(signals)
-    passes = annealing(
-        frames, len(signals), np.geomspace(WIDEST, NARROWEST, FIXED_PASSES).tolist(), 0
-    )
+    passes = _mixture_passes(frames, len(signals), FIXED_PASSES, 0)
     plan = MixturePlan(passes=passes, prior_frames=None)
     mixture = _core.fit_mixture(sound, _as_field(room.directions), np.empty((0, 0)), plan)
     rough = frames.synthesise(_core.shared_out(sound, mixture.shares), signals.shape[1])
-    return _filter(signals, rough, room.frames, _as_field(room.covariances))
+    return refine(signals, rough, room.frames, _as_field(room.covariances))

@@ -13,6 +13,7 @@ from conjugant.separation.rooms import echoes
 from conjugant.separation.rooms.excerpt import excerpt_of
 from conjugant.separation.rooms.frames import USUAL_RATE
 
+MOST_MICROPHONES = 16
 GAP = 0.02  # seconds for which a working microphone is never constant while others hear something
 MOST_GAPS = 0.02  # of the time; a microphone with more is set aside
 MOST_CLIPPED = 0.001  # of a channel's samples, before that is worth a warning
@@ -96,7 +97,7 @@ def listen(samples: Samples, stated_rate: float | None, progress: bool | None) -
         related = echoes.has_kin(spectra)
         recording = keeping(related, "shares no sound with the others")
         if related.any():
-            spectra = spectra if related.all() else spectra[..., related]
+            spectra = spectra if related.all() else np.ascontiguousarray(spectra[..., related])
             has_echoes = echoes.shows_echoes(spectra, n / rate, is_sound=stated_rate is not None)
     notes = tuple(f"{recording.sensors.label(i)} {faults[i]}" for i in sorted(faults))
     return Heard(samples, recording, rate, has_echoes, notes)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from conjugant import _core
 from conjugant._typing import Array, ArrayLike, Mask, Positions
 from conjugant.results.diagnostics import warn
 from conjugant.results.summary import Axes
@@ -20,20 +21,34 @@ from conjugant.separation.rooms.microphones import MOST_GAPS, gap_shares, withou
 
 @dataclass(frozen=True)
 class Block:
-    """The model, fitted to the audible rows of a stretch of a recording."""
+    """A stretch of a recording, with the model fitted to it."""
 
-    filter: Filter
+    z: Array  # its audible rows, from all the sensors that were kept
     audible: Mask
-    microphones: Positions  # that work here, among the sensors that were kept
-    scale: Array  # of each of them
+    microphones: Positions  # the columns of z that the filter uses
+    filter: Filter
 
-    def as_rows(self, signals: Array, microphone: int = 0) -> Array:
-        """From (count, samples) at one of those microphones to rows in the user's units."""
-        return with_silence(signals.T * self.scale[microphone], self.audible)
+
+def _images(block: Block, chosen: Positions) -> Array:
+    """What these sources add to each column of z: (columns, samples)."""
+    z, fitted = block.z.T, block.filter
+    images = np.empty_like(z)
+    for place, microphone in enumerate(block.microphones):
+        images[microphone] = fitted.sources(place)[chosen].sum(0)
+    # Microphones that the filter has not heard get filters of their own, a few at a time.
+    others = np.setdiff1d(np.arange(len(z)), block.microphones)
+    for first in range(0, len(others), _core.most_microphones):
+        group = others[first : first + _core.most_microphones]
+        heard = np.r_[group, block.microphones][: _core.most_microphones]
+        own = filtering.refine(z[heard], fitted.sources(), fitted.frames)
+        for place, microphone in enumerate(group):
+            images[microphone] = own.sources(place)[chosen].sum(0)
+    return images
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class RoomSeparator(Separator):
+    microphones: Positions  # those that the room was learnt from, among the sensors that were kept
     room: Room
     echoes = True
 
@@ -67,9 +82,15 @@ class RoomSeparator(Separator):
                 " time, so the sources are less clean there.",
                 UserWarning,
             )
-        microphones = np.flatnonzero(without_gaps(gaps))
-        fitted = filtering.apply(z.T[microphones], self.room.heard_by(microphones))
-        return Block(fitted, audible, microphones, self.sensors.scale[kept[microphones]])
+        working = np.flatnonzero(without_gaps(gaps[self.microphones]))
+        microphones = self.microphones[working]
+        fitted = filtering.apply(z.T[microphones], self.room.heard_by(working))
+        return Block(z, audible, microphones, fitted)
+
+    def as_rows(self, block: Block, signals: Array) -> Array:
+        """From signals at the first microphone of a block's filter to rows in the user's units."""
+        scale = self.sensors.scale[self.sensors.kept[block.microphones[0]]]
+        return with_silence(signals.T * scale, block.audible)
 
     def over_blocks(
         self, samples: Samples, width: int, work: Callable[[Block], Array], progress: bool | None
@@ -84,7 +105,7 @@ class RoomSeparator(Separator):
 
     def stream(self, samples: Samples, rate: float) -> Iterator[Array]:
         return self.over_blocks(
-            samples, self.n_sources, lambda block: block.as_rows(block.filter.sources()), None
+            samples, self.n_sources, lambda block: self.as_rows(block, block.filter.sources()), None
         )
 
     def sources_of(self, samples: Samples, reference: ArrayLike | None) -> Array:
@@ -92,10 +113,8 @@ class RoomSeparator(Separator):
 
     def without(self, samples: Samples, chosen: Positions, reference: ArrayLike | None) -> Array:
         def negative_images(block: Block) -> Array:
-            microphones = range(len(block.microphones))
-            images = np.array([block.filter.sources(i)[chosen].sum(0) for i in microphones])
-            to_sensors = self.sensors.expansion[:, block.microphones].T * self.sensors.scale
-            return with_silence(-images.T @ to_sensors, block.audible)
+            to_sensors = self.sensors.expansion.T * self.sensors.scale
+            return with_silence(-_images(block, chosen).T @ to_sensors, block.audible)
 
         blocks = self.over_blocks(samples, samples.width, negative_images, None)
         cleaned = gathered(blocks, len(samples), samples.width)

@@ -14,6 +14,7 @@ from conjugant.results.schedule import Schedule
 from conjugant.separation.blocks import gathered
 from conjugant.separation.outcome import Outcome, count_note
 from conjugant.separation.rooms import chains, filtering
+from conjugant.separation.rooms.excerpt import spread_evenly
 from conjugant.separation.rooms.filtering import Filter
 from conjugant.separation.rooms.microphones import Heard
 from conjugant.separation.rooms.separator import Block, RoomSeparator
@@ -30,15 +31,20 @@ Inference = Callable[[Filter], tuple[Array, Array]]
 class _Learnt:
     heard: Heard
     separator: RoomSeparator
-    excerpt: Filter
+    excerpt: Block
     scores: dict[int, float] | None
 
 
 def _learn(heard: Heard, n_sources: int | None, rng: np.random.Generator) -> _Learnt:
-    signals = np.ascontiguousarray(heard.recording.z.T)
+    recording = heard.recording
+    # More microphones bring more covariances to learn than they are worth.
+    microphones = spread_evenly(recording.z.shape[1], _core.most_microphones)
+    signals = recording.z.T[microphones]
     talkers = find_talkers(signals, heard.rate, n_sources, rng)
     room, fitted = filtering.learn(signals, heard.rate, talkers)
-    return _Learnt(heard, RoomSeparator(heard.recording.sensors, room), fitted, talkers.scores)
+    separator = RoomSeparator(recording.sensors, microphones, room)
+    excerpt = Block(recording.z, recording.audible, microphones, fitted)
+    return _Learnt(heard, separator, excerpt, talkers.scores)
 
 
 def _infer(learnt: _Learnt, inference: Inference, width: int, progress: bool | None) -> Outcome:
@@ -49,17 +55,18 @@ def _infer(learnt: _Learnt, inference: Inference, width: int, progress: bool | N
     def work(block: Block) -> Array:
         signals, squares = inference(block.filter)
         parts.append((sensors.kept[block.microphones], squares, block.filter.n))
-        return block.as_rows(signals)
+        return separator.as_rows(block, signals)
 
     notes = [count_note(learnt.scores, 2)] if learnt.scores else []
+    if len(used := sensors.kept[separator.microphones]) < len(sensors.kept):
+        notes.append(f"The filter listens to channels {used.tolist()}.")
     if heard.is_whole:
-        microphones, scale = np.arange(len(sensors.kept)), sensors.scale[sensors.kept]
-        rows = work(Block(learnt.excerpt, heard.recording.audible, microphones, scale))
+        rows = work(learnt.excerpt)
         notes += heard.recording.silence_notes()
     else:
         blocks = separator.over_blocks(heard.samples, width, work, progress)
         rows = gathered(blocks, len(heard.samples), width)
-        notes.append(f"The room was learnt from {learnt.excerpt.n / heard.rate:.0f} s of X.")
+        notes.append(f"The room was learnt from {len(learnt.excerpt.z) / heard.rate:.0f} s of X.")
 
     totals = np.zeros((*parts[0][1].shape[:-2], len(sensors.scale), separator.n_sources + 1))
     counts = np.zeros((len(sensors.scale), 1))
@@ -80,13 +87,13 @@ def find_map(heard: Heard, n_sources: int | None, progress: bool | None, rng: Se
     separator = learnt.separator
     outcome = _infer(learnt, inference, separator.n_sources, progress)
     delays = np.full(outcome.values["level"].shape, np.nan)
-    delays[separator.sensors.kept] = separator.room.delays.T
+    delays[separator.sensors.kept[separator.microphones]] = separator.room.delays.T
     method = f"approached by {filtering.CLIMB_PASSES} steps of the room model"
     return replace(outcome, values=outcome.values | {"delay": delays}, method=method)
 
 
 def sample(heard: Heard, n_sources: int | None, schedule: Schedule) -> Outcome:
-    chains.require_room(schedule, heard.recording.z.shape[1])
+    chains.require_room(schedule)
     r_hats = []
 
     def inference(fitted: Filter) -> tuple[Array, Array]:

@@ -1,12 +1,13 @@
 """Finds the talkers from short frames: how many there are, and the delays with which they arrive.
 
-It starts with too many classes, and merges the two most alike, one pair at a time.
+It starts with twice as many classes, and merges the two most alike, one pair at a time.
 """
 
 from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from conjugant._typing import Array
 from conjugant.separation.rooms.frames import OVERLAP, Frames
 
 MOST_TALKERS = 8
-SPARE_CLASSES = 2
+CROWD = 5  # so many talkers are seldom heard alone, and need the largest start
 FRAME, HIGHEST = 0.12, 8000  # seconds and Hz
 BAND = 125, 4000  # Hz, in which signatures are compared
 MOST_FRAMES, FRAMES_A_SECOND = 384, 16  # that are clustered
@@ -26,7 +27,7 @@ LEAST_ACTIVITY = 0.15  # added to each class's share of a frame, to make its fir
 CONTRAST = 0.4  # as in the core's `cross_phases`
 OVERSAMPLING = 8  # of the delays, at a rate of 2 · HIGHEST
 RUN = 0.4  # seconds; alternate runs give two estimates of each signature
-LEAST_DISTINCT = 0.29  # for that many talkers; confirmed on other rooms than it was chosen on
+LEAST_DISTINCT = 0.29  # for that many talkers
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,13 @@ class Talkers:
         totals = np.cumsum(self.activity, 0).T
         ends = [np.interp([times - reach, times + reach], self.times, total) for total in totals]
         return np.diff(ends, axis=1)[:, 0].T
+
+
+class _Classes(NamedTuple):
+    delays: Array
+    signs: Array
+    activity: Array
+    distinctness: float
 
 
 def annealing(
@@ -142,38 +150,52 @@ def first_weights(activity: Array) -> Array:
     return np.asarray(activity / (activity.sum(1, keepdims=True) + 1e-9) + LEAST_ACTIVITY)
 
 
+def _shrinking_mixtures(
+    sound: Sound, frames: Frames, most: int, fewest: int, rng: np.random.Generator
+) -> dict[int, _Classes]:
+    """A fit for each number of classes, each from the one before."""
+    directions = Directions(sound, *map(frames.bins_in, BAND))
+    passes = annealing(frames, sound.x.width // 2, [REACH] * PASSES, PASSES)
+    plan = MixturePlan(passes=passes, prior_frames=PRIOR_FRAMES)
+    activity = _cluster_frames(directions, frames, most, rng)
+    correlations = _correlations(sound, Field.repeating(sound.x.bins, activity))
+    is_upright = correlations.max(2).sum(0) >= -correlations.min(2).sum(0)
+    signs, fits = np.r_[1, np.where(is_upright, 1.0, -1.0)], {}
+    for count in range(most, fewest - 1, -1):
+        scales = _core.direct_paths(sound, _peaks(correlations, signs)[0], signs)
+        mixture = _core.fit_mixture(sound, scales, first_weights(activity), plan)
+        correlations, distinctness = _correlations(sound, mixture.shares), 0.0
+        delays, heights = _peaks(correlations, signs)
+        if count > fewest:
+            distances = directions.distances(mixture.shares, frames.hops_in(RUN))
+            distinctness = _distinctness(distances, heights)
+            correlations = _merged(correlations, distances)
+            activity = _merged(mixture.activity.T, distances).T
+        fits[count] = _Classes(delays * frames.length, signs, mixture.activity, distinctness)
+    return fits
+
+
+def _count_scores(fits: dict[int, _Classes]) -> dict[int, float]:
+    margins = [fits[k].distinctness - LEAST_DISTINCT for k in range(2, MOST_TALKERS + 1)]
+    return dict(enumerate(np.cumsum([0, *margins]).tolist(), 1))
+
+
 def find_talkers(
     signals: Array, rate: float, count: int | None, rng: np.random.Generator
 ) -> Talkers:
     """Of signals (microphones, n). Without a count, it scores each one and takes the best."""
-    frames = Frames.lasting(FRAME, rate)
+    frames, scores = Frames.lasting(FRAME, rate), None
     sound = frames.sound(signals, HIGHEST)
-    directions = Directions(sound, *map(frames.bins_in, BAND))
-    passes = annealing(frames, len(signals), [REACH] * PASSES, PASSES)
-    plan = MixturePlan(passes=passes, prior_frames=PRIOR_FRAMES)
-
-    most = count + SPARE_CLASSES if count else MOST_TALKERS + 1
-    activity = _cluster_frames(directions, frames, most, rng)
-    correlations = _correlations(sound, Field.repeating(sound.x.bins, activity))
-    is_upright = correlations.max(2).sum(0) >= -correlations.min(2).sum(0)
-    signs = np.r_[1, np.where(is_upright, 1.0, -1.0)]
-    delays, found, margins = _peaks(correlations, signs)[0], {}, np.zeros(most + 1)
-    for classes in range(most, (count or 1) - 1, -1):
-        scales = _core.direct_paths(sound, delays, signs)
-        mixture = _core.fit_mixture(sound, scales, first_weights(activity), plan)
-        correlations = _correlations(sound, mixture.shares)
-        delays, heights = _peaks(correlations, signs)
-        found[classes] = delays * frames.length, mixture.activity
-        if classes > (count or 1):
-            distances = directions.distances(mixture.shares, frames.hops_in(RUN))
-            margins[classes] = _distinctness(distances, heights) - LEAST_DISTINCT
-            delays = _peaks(_merged(correlations, distances), signs)[0]
-            activity = _merged(mixture.activity.T, distances).T
-
-    scores = None
-    if count is None:
-        scores = dict(enumerate(np.cumsum(margins[1 : MOST_TALKERS + 1]).tolist(), 1))
-        count = max(scores, key=scores.__getitem__)
-    delays, activity = found[count]
-    reverberation = _reverberation(sound, frames)
-    return Talkers(delays, signs, activity, frames.times(len(activity)), reverberation, scores)
+    if count is not None:
+        most = 2 * (count if count < CROWD else MOST_TALKERS)
+        found = _shrinking_mixtures(sound, frames, most, count, rng)[count]
+    else:
+        for most in (2 * CROWD, 2 * MOST_TALKERS):
+            fits = _shrinking_mixtures(sound, frames, most, 1, rng)
+            scores = _count_scores(fits)
+            found = fits[max(scores, key=scores.__getitem__)]
+            if len(found.delays) < CROWD:
+                break
+    delays, signs, activity, _ = found
+    times = frames.times(len(activity))
+    return Talkers(delays, signs, activity, times, _reverberation(sound, frames), scores)
