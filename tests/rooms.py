@@ -22,7 +22,7 @@ def dry_voices(rate=RATE):
 
 
 def heard(voices, microphones, rate=RATE, reverberation=0.25):
-    """A recording (n, microphones) with noise 30 dB down, and the images (n, microphones, voices)."""
+    """A recording with noise 30 dB down, and the images (n, microphones, voices)."""
     array = around_centre(np.arange(microphones) * 360 / microphones, 0.05)
     talkers = around_centre(BEARINGS[: voices.shape[1]], 1.2)
     each = images(voices, talkers, array, reverberation, rate)
@@ -32,7 +32,7 @@ def heard(voices, microphones, rate=RATE, reverberation=0.25):
 
 @cache
 def party(talkers=2, microphones=3, rate=RATE):
-    """As `heard`, of 3.5 s in which all talk at once. The arrays are shared, so do not change them."""
+    """As `heard`, of 3.5 s in which all talk at once. The arrays are shared."""
     return heard(dry_voices(rate)[:, :talkers], microphones, rate)
 
 

@@ -41,7 +41,7 @@ def covariances(rng, bins, classes, p):
 
 
 def recording(rng, r, v):
-    """x (bins, frames, p) and each class's signal, for r (bins, classes, p, p), v (bins, frames, classes)."""
+    """x (bins, frames, p), and each class's signal. v is (bins, frames, classes)."""
     white = complex_normals(rng, *v.shape, r.shape[-1])
     signals = np.einsum("fkij,ftkj,ftk->ftki", np.linalg.cholesky(r), white, np.sqrt(v))
     return signals.sum(2), signals
@@ -61,7 +61,7 @@ def test_a_frame_is_the_windowed_fourier_sum_and_spreads_back_over_its_own_sampl
     assert abs(frames.analyse(x).read_spectra(4, 1)[:, 0] - expected).max() < 1e-13
     assert frames.times(5)[4] == 28
     assert_close(
-        frames.spread_over_time(np.eye(12)[:, [4]], 80)[:, 0], np.pad(8 * window**2, (16, 40))
+        frames.spread_over_time(np.eye(12)[:, [4]], 80)[0], np.pad(8 * window**2, (16, 40))
     )
 
 
@@ -95,7 +95,7 @@ SHAPE, PRIOR_FRAMES, FRAMES = 2.0, 3.0, 4
 
 
 def from_the_prior(rng, p, bins):
-    """The priors' centres, and a draw of the covariances and powers of two sources and the noise."""
+    """The priors' centres, and a draw of R and v for two sources and the noise."""
     psi, mu = covariances(rng, 1, 3, p).repeat(bins, 0), rng.lognormal(size=(FRAMES, 3))
     roots = np.linalg.cholesky(np.linalg.inv(PRIOR_FRAMES * psi))
     columns = roots @ complex_normals(rng, bins, 3, p, p + int(PRIOR_FRAMES))

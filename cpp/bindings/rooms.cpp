@@ -116,6 +116,7 @@ void bind_model(py::module_& module) {
   module.def("precision_weighted", precision_weighted, WithoutGil());
   module.def("images", images, WithoutGil());
   module.def("room_energies", energies);
+  module.def("overlaps", overlaps, WithoutGil());
   module.def("sharpen", sharpen, WithoutGil());
   Record<RoomPrior>(module, "RoomPrior")
       .field("shape", &RoomPrior::shape)

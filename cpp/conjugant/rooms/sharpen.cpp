@@ -5,6 +5,14 @@
 #include "conjugant/rooms/sound.hpp"
 
 namespace conjugant::rooms {
+namespace {
+
+// The variance of a normal of this power, given a sum of which it is a part.
+CONJUGANT_INLINE Lane overlap(const Lane& power, const Lane& per_energy) {
+  return power * max<Lane>(1.0 - power * per_energy, 0.0);
+}
+
+}  // namespace
 
 void sharpen(Field& spectra, Index reach) {
   const Index m = spectra.width / 2, frames = spectra.rows;
@@ -30,11 +38,8 @@ void sharpen(Field& spectra, Index reach) {
       Lane* const y = spectra.at(pack, t);
       const Complex sum = sum_of(y);
       const Lane per_energy = 1.0 / energy_of(spectra, pack, t);
-      Lane common = 0.0;  // the variance of the sources, given their sum
-      for (Index k = 0; k < m; ++k) {
-        const Lane power = element(y, k).power();
-        common += power * max<Lane>(1.0 - power * per_energy, 0.0);
-      }
+      Lane common = 0.0;
+      for (Index k = 0; k < m; ++k) common += overlap(element(y, k).power(), per_energy);
       const Lane kept = common / (common + error);
       for (Index k = 0; k < m; ++k) {
         const Lane share = (1.0 - kept) * element(y, k).power() * per_energy;
@@ -42,6 +47,18 @@ void sharpen(Field& spectra, Index reach) {
       }
     }
   });
+}
+
+MatrixXd overlaps(const Field& spectra) {
+  MatrixXd sums = MatrixXd::Zero(spectra.rows, spectra.width / 2);
+  for (Index pack = 0; pack < spectra.packs; ++pack) {
+    for (Index t = 0; t < spectra.rows; ++t) {
+      const Lane per_energy = 1.0 / energy_of(spectra, pack, t);
+      for (Index k = 0; k < sums.cols(); ++k)
+        sums(t, k) += sum_lanes(overlap(element(spectra.at(pack, t), k).power(), per_energy));
+    }
+  }
+  return sums;
 }
 
 }  // namespace conjugant::rooms

@@ -17,7 +17,8 @@ from conjugant.results.schedule import Schedule
 from conjugant.separation.rooms.filtering import Filter
 from conjugant.separation.rooms.talkers import MOST_TALKERS
 
-PRIOR = RoomPrior(shape=3.0, frames=8.0)
+PRIOR = RoomPrior(shape=5.0, frames=8.0)
+FLAW_BY_OVERLAP, FLAW_BY_DISTANCE = 1.25, 0.25  # fitted to the coverage in many rooms
 
 
 @dataclass(frozen=True)
@@ -35,34 +36,38 @@ def require_room(schedule: Schedule) -> None:
     require_memory(40 * draws * _core.most_microphones * (MOST_TALKERS + 1))
 
 
-def _with_misfit(variance: Array, mean: Array, fitted: Filter) -> Array:
-    """The posterior variance (sources, n), with that of the errors that the model cannot see.
-
-    The rough sources rest on other assumptions, so their squared distance from the mean measures
-    those. It also shows at which moments of a long frame the errors lie.
-    """
+def _smoothed(values: Array, length: int) -> Array:
     from scipy.ndimage import uniform_filter1d
 
-    def smoothed(values: Array, length: int) -> Array:
-        return np.maximum(uniform_filter1d(values, length), 0)
+    return np.maximum(uniform_filter1d(values, length), 0)
 
-    misfit = smoothed(np.square(mean - fitted.rough), 2 * fitted.short_frames.hop) + 1e-3 * variance
-    return np.asarray(
-        misfit + variance * misfit / (smoothed(misfit, fitted.frames.length) + 1e-150)
+
+def _variance(of_frames: Array, mean: Array, fitted: Filter) -> Array:
+    """Of the sources' errors, (sources, n), from the posterior variances summed over the bins."""
+    frames, short = fitted.frames, fitted.short_frames
+    posterior = frames.spread_over_time(frames.mean_square(of_frames), fitted.n)
+    # Within a long frame, errors lie where the sources overlap.
+    overlap = short.spread_over_time(
+        short.mean_square(_core.overlaps(short.analyse(mean))), fitted.n
     )
+    shape = overlap + 0.01 * posterior + 1e-150
+    posterior *= shape / (_smoothed(shape, frames.length) + 1e-150)
+    # The model cannot see its own flaws. They grow with the overlap, and with the distance from the
+    # rough sources, which rest on other assumptions.
+    distance = _smoothed(np.square(mean - fitted.rough), 2 * short.hop)
+    return np.asarray(posterior + FLAW_BY_OVERLAP * overlap + FLAW_BY_DISTANCE * distance)
 
 
 def run(fitted: Filter, schedule: Schedule) -> Posterior:
-    frames, state, x = fitted.frames, fitted.state, fitted.sound.x
+    state, x = fitted.state, fitted.sound.x
     with schedule:
         found = _core.sample_room(x, state, state, PRIOR, schedule)
     mean, variances = fitted.signals_of(found.means), found.variances
-    variance = frames.spread_over_time(frames.mean_square(variances), fitted.n).T
     within = variances.sum(0) - found.between_chains
     between = found.between_chains * schedule.chains / max(schedule.chains - 1, 1)
     return Posterior(
         mean,
-        np.sqrt(_with_misfit(variance, mean, fitted)),
+        np.sqrt(_variance(variances, mean, fitted)),
         fitted.sums_of_squares(
             found.energies.T.reshape(schedule.chains, schedule.draws, x.width // 2, -1)
         ),

@@ -102,7 +102,7 @@ class Frames:
         return power * (2 / self.length)
 
     def spread_over_time(self, values: Array, n: int) -> Array:
-        """From values (frames, channels) to (n, channels), with the weights of the synthesis."""
+        """From values (frames, channels) to (channels, n), with the weights of the synthesis."""
         weights = (self.hop * self.window**2).reshape(OVERLAP, self.hop)[::-1]
-        spread = weights.T @ sliding_window_view(values, OVERLAP, 0).mT
-        return np.asarray(spread.reshape(-1, values.shape[1])[:n])
+        spread = sliding_window_view(values.T, OVERLAP, 1) @ weights
+        return np.asarray(spread.reshape(len(spread), -1)[:, :n])
