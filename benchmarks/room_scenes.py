@@ -39,7 +39,7 @@ def gain(scene: Scene, estimates: Array) -> float:
 
 def circle(p: int, radius: float = 0.05) -> Array:
     angles = 2 * np.pi * np.arange(p) / p
-    return radius * np.column_stack([np.cos(angles), np.sin(angles), np.zeros(p)])
+    return np.asarray(radius * np.column_stack([np.cos(angles), np.sin(angles), np.zeros(p)]))
 
 
 def line(p: int, spacing: float) -> Array:
@@ -48,7 +48,7 @@ def line(p: int, spacing: float) -> Array:
 
 def scattered(p: int, reach: float) -> Array:
     """At fixed random places, up to so far from the centre along each level axis."""
-    return np.random.default_rng(p).uniform(-reach, reach, (p, 3)) * [1, 1, 0.2]
+    return np.asarray(np.random.default_rng(p).uniform(-reach, reach, (p, 3)) * [1, 1, 0.2])
 
 
 def talkers(rng: Generator, m: int, seconds: float, rate: int) -> list[Array]:

@@ -1,5 +1,6 @@
 """`conjugant separate`, on files as users have them."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -91,6 +92,7 @@ def test_files_that_cannot_be_used_get_one_line(capsys):
     Path("cut.flac").write_bytes(Path("whole.flac").read_bytes()[:50_000])
     Path("text.wav").write_text("not sound")
     Path("empty.wav").touch()
+    Path("bare.raw").write_bytes(bytes(9000))
     soundfile.write("mono.wav", X[:, 0], RATE)
     soundfile.write("slow.wav", X[:, 1], 8000)
     soundfile.write("short.wav", X[:1000], RATE)
@@ -100,6 +102,7 @@ def test_files_that_cannot_be_used_get_one_line(capsys):
         "cannot read cut.flac": ["cut.flac"],
         "cannot read text.wav": ["text.wav"],
         "cannot read empty.wav": ["empty.wav"],
+        "cannot read bare.raw": ["bare.raw"],
         "absent.wav: No such file": ["absent.wav"],
         ".: Is a directory": ["."],
         "mono.wav has one channel": ["mono.wav"],
@@ -113,6 +116,22 @@ def test_files_that_cannot_be_used_get_one_line(capsys):
         "mono.wav: File exists": ["talk.wav", "--out", "mono.wav"],
     }.items():
         assert_refused(capsys, message, *arguments)
+
+
+@pytest.mark.parametrize("suffix", ["wav", "ogg"])
+def test_a_file_that_is_cut_short_gets_one_line(suffix, capsys):
+    soundfile.write(path := Path(f"cut.{suffix}"), X, RATE)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
+    main(["separate", str(path)])
+    [line] = capsys.readouterr().err.splitlines()
+    assert "cut short" in line
+
+
+def test_a_name_that_is_not_text():
+    name = os.fsdecode(b"caf\xe9")
+    Path("talk.wav").rename(f"{name}.wav")
+    assert main(["separate", f"{name}.wav", "--out", name]) == 0
+    assert len(list(Path(name).iterdir())) == 3
 
 
 def test_a_dead_microphone_gets_one_warning(capsys):

@@ -84,15 +84,31 @@ def test_a_copied_channel_follows_its_original(clean):
 def test_a_microphone_that_dies_later_is_named_and_left_out(clean):
     x = X.copy()
     x[20_000:, 2] = 0
-    with pytest.warns(UserWarning, match="channel 2 is dead for 64%"):
+    with pytest.warns(UserWarning, match="between 0 and 4 s, channel 2 is dead for part"):
         assert snr(TRUTH, clean.transform(x)) > 12
-    with pytest.warns(UserWarning, match="channel 1 is dead for 64%"):
+    with pytest.warns(UserWarning, match="channel 1 is dead for part"):
         MODEL.find_map(x[:, ::2])
+
+
+def test_a_stand_in_for_the_first_microphone_keeps_its_level_and_polarity():
+    x = X * [1, -10, 1]
+    found = MODEL.find_map(x)
+    x[:, 0] = x[:, 0].std() * normals(len(x))
+    with pytest.warns(UserWarning, match="channel 0 shares no sound.*channel 1 stands in"):
+        sources = found.transform(x)
+    assert snr(IMAGES[:, 1] * X[:, 0].std() / X[:, 1].std(), sources) > 12
+
+
+def test_a_microphone_that_was_set_aside_is_not_cleaned_in_silence():
+    with pytest.warns(UserWarning, match="channel 3 is dead"):
+        found = MODEL.find_map(x := np.c_[X, BROKEN["is dead for part"]])
+    with pytest.warns(UserWarning, match="set channel 3 aside"):
+        assert np.array_equal(found.remove_sources(x, 0)[:, 3], x[:, 3])
 
 
 def test_clipping_is_named():
     limit = np.quantile(abs(X), 0.99)
-    with pytest.warns(UserWarning, match="are clipped"):
+    with pytest.warns(UserWarning, match="channel 0 is clipped"):
         assert snr(TRUTH, MODEL.find_map(X.clip(-limit, limit)).sources) > 10
 
 
@@ -189,6 +205,15 @@ def test_a_longer_recording_needs_no_more_room_than_its_result(meeting):
 
     x = meeting[0][:, :2]
     assert peak(np.tile(x, (4, 1))) < 1.2 * peak(x)
+
+
+def test_a_brief_fault_in_a_long_recording_costs_only_its_block(meeting):
+    x = meeting[0].copy()
+    x[30 * 8000 : 36 * 8000, 1] = 0
+    with pytest.warns(UserWarning, match="between 22 and 46 s, channel 1 is dead"):
+        found = cj.SourceSeparation(3, rate=8000).find_map(x)
+    assert found["level"].all()
+    assert snr(meeting[1][46 * 8000 :, :2], found.sources[46 * 8000 :]) > 14
 
 
 def test_a_bad_value_late_in_a_long_recording_is_named(meeting):

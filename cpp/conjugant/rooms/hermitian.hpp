@@ -224,6 +224,7 @@ struct Hermitian {
   }
 };
 
+// For work that is not worth unrolling.
 using AnySize = Hermitian<Index>;
 
 // Calls f(algebra) with the unrolled algebra of p × p matrices, for the loops over frames.

@@ -60,17 +60,15 @@ class Fitter {
       weights.col(k) = weights.col(k).cwiseProduct(inverse_sums).array() + least_weight;
   }
 
+  // One pass over a range of packs.
   template <class H>
   void run(H h, Index pass, Index first, Index end) {
     const MixturePass& step = plan_.passes[pass];
     const bool is_last = pass + 1 == std::ssize(plan_.passes);
-    const bool learns = plan_.prior_frames && !is_last;
-    const Index frames = frames_, classes = classes_;
     Arena arena;
-    const auto forms = arena.matrix<Lane>(classes, h.size()),
-               scatters = arena.matrix<Lane>(classes, h.size());
-    const auto counts = arena.matrix<Lane>(classes, frames),
-               pulls = arena.matrix<Lane>(frames, classes);
+    const auto matrices = arena.matrix<Lane>(classes_, h.size());
+    const auto counts = arena.matrix<Lane>(classes_, frames_);
+    const auto pulls = arena.matrix<Lane>(frames_, classes_);
     MatrixXd weights = first_weights_;
     VectorXd scratch;
     for (Index pack = first; pack < end; ++pack) {
@@ -79,42 +77,51 @@ class Fitter {
         if (pass > 0) find_weights(cell, plan_.passes[pass - 1].reach, weights, scratch);
         counts_.col(cell).setZero();
       }
-      for (Index k = 0; k < classes; ++k) {  // R⁻¹ det(R)^(1/p)
-        Lane* const form = &forms(k, 0);
-        h.copy(mixture.covariances.at(pack, k), form);
-        h.scale(exp<Lane>(log(h.invert(form)) * (-2.0 / double(h.p))), form, form);
-        h.fold(form);
-      }
-      // Short loops, whose steps do not wait for each other. First q^(-1/2), ...
-      for (Index t = 0; t < frames; ++t) {
-        sound_.weights.prefetch(pack, t);
-        if (!learns) sound_.x.prefetch(pack, t + 8);
-        typename H::Square outer;
-        h.outer(sound_.x.at(pack, t), outer);
-        for (Index k = 0; k < classes; ++k) pulls(t, k) = h.dot(&forms(k, 0), outer);
-      }
-      for (Index e = 0; e < frames * classes; ++e) pulls[e] = inverse_sqrt<Lane>(pulls[e] + tiny);
-      // ... then each point's shares g, its counts g w, and its pulls g w / q on the covariances.
-      for (Index t = 0; t < frames; ++t) {
-        Lane total = 0.0;
-        for (Index k = 0; k < classes; ++k)
-          total += counts(k, t) = weights(t, k) * power(pulls(t, k), step.half_powers);
-        if (is_last) {
-          const Lane inverse = 1.0 / total;
-          for (Index k = 0; k < classes; ++k)
-            mixture.shares.at(pack, t)[k] = counts(k, t) * inverse;
-          continue;
-        }
-        const Lane unit =
-            sound_.weights.at(pack, t)[step.on_onsets ? onset_weight : loudness_weight] / total;
-        for (Index k = 0; k < classes; ++k)
-          pulls(t, k) = (counts(k, t) *= unit) * square(pulls(t, k));
-      }
+      find_closeness(h, pack, matrices, pulls);
+      share_points(pack, step, is_last, weights, counts, pulls);
       if (is_last) continue;
-      add_across_lanes(counts.data, frames * classes, &counts_(0, cell));
-      if (!learns) continue;
-      find_scatters(sound_.x, pack, classes, pulls.data, scatters.data);
-      for (Index k = 0; k < classes; ++k) update(h, pack, k, &counts(k, 0), &scatters(k, 0));
+      add_across_lanes(counts.data, counts.size(), &counts_(0, cell));
+      if (!plan_.prior_frames) continue;
+      find_scatters(sound_.x, pack, classes_, pulls.data, matrices.data);
+      for (Index k = 0; k < classes_; ++k) update(h, pack, k, &counts(k, 0), &matrices(k, 0));
+    }
+  }
+
+  // out (frames, classes) ← q^(-1/2). `forms` is room for each class's R⁻¹ det(R)^(1/p).
+  template <class H>
+  void find_closeness(H h, Index pack, const Matrix<Lane> forms, const Matrix<Lane> out) const {
+    for (Index k = 0; k < forms.rows; ++k) {
+      Lane* const form = &forms(k, 0);
+      h.copy(mixture.covariances.at(pack, k), form);
+      h.scale(exp<Lane>(log(h.invert(form)) * (-2.0 / double(h.p))), form, form);
+      h.fold(form);
+    }
+    for (Index t = 0; t < out.rows; ++t) {
+      sound_.weights.prefetch(pack, t);
+      if (!plan_.prior_frames) sound_.x.prefetch(pack, t + 8);  // else find_scatters has asked
+      typename H::Square outer;
+      h.outer(sound_.x.at(pack, t), outer);
+      for (Index k = 0; k < out.cols; ++k) out(t, k) = h.dot(&forms(k, 0), outer);
+    }
+    // In a loop of its own, whose steps do not wait for each other.
+    for (Index e = 0; e < out.size(); ++e) out[e] = inverse_sqrt<Lane>(out[e] + tiny);
+  }
+
+  // From q^(-1/2) in `pulls` to each point's shares g. The last pass keeps them. The others leave
+  // the counts g w (classes, frames), and the pulls g w / q on the covariances.
+  void share_points(Index pack, const MixturePass step, bool is_last, const MatrixXd& weights,
+                    const Matrix<Lane> counts, const Matrix<Lane> pulls) {
+    const Weight weight = step.on_onsets ? onset_weight : loudness_weight;
+    for (Index t = 0; t < pulls.rows; ++t) {
+      Lane total = 0.0;
+      for (Index k = 0; k < pulls.cols; ++k)
+        total += counts(k, t) = weights(t, k) * power(pulls(t, k), step.half_powers);
+      const Lane unit = (is_last ? 1.0 : sound_.weights.at(pack, t)[weight]) / total;
+      for (Index k = 0; k < pulls.cols; ++k) {
+        const Lane count = counts(k, t) *= unit;
+        if (is_last) mixture.shares.at(pack, t)[k] = count;
+        else pulls(t, k) = count * square(pulls(t, k));
+      }
     }
   }
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -11,8 +13,12 @@ import numpy as np
 
 from conjugant._extras import optional
 from conjugant._typing import Array
+from conjugant.results.diagnostics import warn
 
 LARGEST_WAV = 2**32 - 2**16  # bytes of samples; RF64 is the same format with longer counters
+UNKNOWN_LENGTH = 2**63 - 1  # libsndfile's SF_COUNT_MAX
+# What libsndfile logs of a WAV or an OGG file whose end is missing. It reads on without an error.
+CUT_SHORT = re.compile(r"^data : \d+ \(should be|lacks an end-of-stream", re.MULTILINE)
 
 
 @contextmanager
@@ -25,16 +31,26 @@ def _naming(path: Path, verb: str) -> Iterator[Any]:
         raise ValueError(f"cannot {verb} {path}: {error.error_string}") from None
 
 
+def _opened(path: Path) -> Any:
+    # Python's errors say more than libsndfile's. By its descriptor, a file's name does not matter.
+    with path.open("rb") as raw, _naming(path, "read") as soundfile:
+        file = soundfile.SoundFile(os.dup(raw.fileno()))
+    if not file.seekable() or file.frames == UNKNOWN_LENGTH:
+        file.close()
+        raise ValueError(
+            f"cannot read {path}: its length is unknown; it is a pipe, or is cut short"
+        )
+    if CUT_SHORT.search(file.extra_info):
+        warn(f"{path} is cut short, so only its first {file.frames} samples are used.", UserWarning)
+    return file
+
+
 class Tracks:
     """The channels of some files side by side, which are read as they are sliced."""
 
     def __init__(self, paths: Sequence[Path], stack: ExitStack) -> None:
         """The files stay open until the stack is closed."""
-        self._files = []
-        for path in paths:
-            with _naming(path, "read") as soundfile:
-                raw = stack.enter_context(path.open("rb"))  # whose errors say more
-                self._files.append((path, stack.enter_context(soundfile.SoundFile(raw))))
+        self._files = [(path, stack.enter_context(_opened(path))) for path in paths]
         first_path, first = self._files[0]
         for path, file in self._files:
             if file.samplerate != first.samplerate:
@@ -67,7 +83,9 @@ def write_columns(paths: Sequence[Path], blocks: Iterator[Array], rate: int, n: 
     form = "WAV" if 4 * n <= LARGEST_WAV else "RF64"
     with _naming(paths[0].parent, "write in") as soundfile, ExitStack() as stack:
         files = [
-            stack.enter_context(soundfile.SoundFile(path, "w", rate, 1, "FLOAT", format=form))
+            stack.enter_context(
+                soundfile.SoundFile(os.fsencode(path), "w", rate, 1, "FLOAT", format=form)
+            )
             for path in paths
         ]
         for block in blocks:

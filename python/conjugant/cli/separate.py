@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import sys
 import warnings
@@ -27,14 +28,21 @@ def _earlier_outputs(
     folder: Path, name: str, inputs: Sequence[Path], overwrite: bool
 ) -> list[Path]:
     """The files that this run might replace. It is an error if it may not."""
-    pattern = re.compile(rf"{re.escape(name)}(_source_\d+\.wav|\.png)")
-    found = sorted(path for path in folder.glob("*") if pattern.fullmatch(path.name))
+    pattern = re.compile(rf"{re.escape(name)}(_source_\d+\.wav|\.png)", re.IGNORECASE)
+    matches = filter(None, (pattern.fullmatch(path.name) for path in folder.glob("*")))
+    # On some volumes, a name in another case is the same file.
+    found = sorted(filter(os.path.lexists, {folder / (name + each[1].lower()) for each in matches}))
     for path in found:
         if path.exists() and any(map(path.samefile, inputs)):
             raise ValueError(f"{path} is an input and would be an output; give --out or --name")
         if not overwrite:
             raise ValueError(f"{path} exists; give --overwrite, or another --out or --name")
     return found
+
+
+def _printable(name: Path | str) -> str:
+    """A file's name need not be valid text."""
+    return os.fsencode(name).decode(errors="replace")
 
 
 def _checked(tracks: Tracks, path: Path) -> Samples:
@@ -76,7 +84,7 @@ def run(
     name: str,
     overwrite: bool,
 ) -> None:
-    """Prints what it does. The outputs appear only once all of them are complete."""
+    """Prints what it does. The sources appear only once all of them are complete."""
     if Path(name).name != name:
         raise ValueError(f"the name {name!r} is a path; give its folder as --out")
     with ExitStack() as stack:
@@ -90,6 +98,8 @@ def run(
         print(f"{samples.width} microphones, {len(samples) / rate:.1f} s at {rate} Hz", flush=True)
 
         excerpt = excerpt_of(samples, rate, None)
+        if excerpt is not samples:
+            print(f"Learning from {len(excerpt) / rate:.0f} s of it, in which:")
         fit = model.find_map(excerpt.read())
         print(*(note for note in fit.notes if note not in warned), sep="\n", flush=True)
         blocks = [fit.sources] if excerpt is samples else fit._separator.stream(samples, rate)
@@ -104,15 +114,18 @@ def run(
 
         names = [f"{name}_source_{k + 1}.wav" for k in range(fit.n_sources)]
         write_columns([drafts / each for each in names], watched(), rate, len(samples))
+        earlier = _earlier_outputs(folder, name, paths, overwrite)
+
+        def publish(files: Sequence[str]) -> None:
+            for target in [(drafts / each).replace(folder / each) for each in files]:
+                print("Replaced" if target in earlier else "Wrote", _printable(target))
+
+        publish(names)
         if find_spec("matplotlib"):
             labels = ["first microphone", *(f"source {k + 1}" for k in range(fit.n_sources))]
-            outline.draw(drafts / f"{name}.png", name, labels, rate)
             names.append(f"{name}.png")
-
-        earlier = _earlier_outputs(folder, name, paths, overwrite)
-        for each in names:
-            target = (drafts / each).replace(folder / each)
-            print("Replaced" if target in earlier else "Wrote", target)
+            outline.draw(drafts / names[-1], _printable(name), labels, rate)
+            publish(names[-1:])
         for path in earlier:
             if path.name not in names:
-                print(f"{path} is left from an earlier run")
+                print(_printable(path), "is left from an earlier run")

@@ -88,8 +88,8 @@ class Sensors(StoredRecord):
         return f"channel {self.names[channel]!r}" if self.names else f"channel {channel}"
 
     @property
-    def constant(self) -> Positions:
-        """The channels that record nothing."""
+    def unexplained(self) -> Positions:
+        """The channels that z says nothing of: the constant ones, and any that were set aside."""
         return np.flatnonzero(~self.expansion.any(1))
 
     @property

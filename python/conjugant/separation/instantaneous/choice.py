@@ -74,7 +74,7 @@ def _rank_notes(spec: Spec, recording: Recording, m: int) -> list[str]:
 
 def settle(spec: Spec, samples: Samples) -> Setting:
     recording = Recording.of(samples, skips_silence=not spec.is_gaussian)
-    if (constant := recording.sensors.constant).size:
+    if (constant := recording.sensors.unexplained).size:
         raise ValueError(f"channel {constant[0]} of X is constant, so it records nothing; drop it")
     if spec.noise == "isotropic" and not recording.sensors.deficiency:
         recording = recording.on_one_scale()  # equal noise in the user's units needs that

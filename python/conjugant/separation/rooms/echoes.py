@@ -12,6 +12,7 @@ SHORTEST = 0.25  # seconds of sound that can be judged, or separated
 FEWEST_FRAMES, FRAME_RANGE = 80, (0.016, 0.064)  # frames are as long as leaves so many; seconds
 HIGHEST = 8000  # Hz
 LEVEL, LEAST_LAGGING = 0.01, 0.1  # the level of each bin's test, and the share that must fail it
+DISTANT = 7  # frames, after which echoes have faded
 SYLLABLE, LEAST_SWING = 0.25, 2.75  # seconds, and dB from one such stretch to the next
 LEAST_KINSHIP = 1.4  # standard errors; unrelated channels give 0.84 ± 0.12
 
@@ -62,8 +63,8 @@ def lagging_bins(spectra: Array) -> Mask:
     squared_sums = np.square((x.mT @ conjugate).imag).sum((1, 2)) / 2
     sums_of_squares = (energy**2 - np.square(abs(_dots(x, x)))).sum(1) / 4
     # Repeats in a signal make that ratio larger, as they do its like between distant frames.
-    distant = np.square(abs(x.mT @ np.roll(conjugate, count // 3, axis=1))).sum((1, 2))
-    by_chance = distant / ((energy * np.roll(energy, count // 3, axis=1)).sum(1) + 1e-12)
+    distant = np.square(abs(x.mT @ np.roll(conjugate, DISTANT, axis=1))).sum((1, 2))
+    by_chance = distant / ((energy * np.roll(energy, DISTANT, axis=1)).sum(1) + 1e-12)
     df = p - 1  # the fewest there can be: one loud source, with each other direction
     statistic = (
         df * squared_sums / np.maximum(sums_of_squares, 1e-12) / max(np.median(by_chance), 1)

@@ -10,6 +10,7 @@ from conjugant import _core
 from conjugant._typing import Array, Positions
 from conjugant.results.progress import Progress
 from conjugant.separation.recording import Samples
+from conjugant.separation.rooms.faults import has_gaps
 from conjugant.separation.rooms.frames import Frames
 
 PIECE, PIECES = 3.0, 16  # seconds, and their number
@@ -22,12 +23,18 @@ def spread_evenly(count: int, most: int) -> Positions:
     return np.linspace(0, count, min(count, most), endpoint=False).astype(int)
 
 
-def _signature(x: Array, frames: Frames) -> Array:
+def _levelled(x: Array) -> Array:
+    """Each channel about 0, with a peak of at most 2, column-major."""
+    z = np.array(x, order="F")
+    z /= np.maximum(abs(z).max(0), 1e-300)
+    z -= z.mean(0)
+    return z
+
+
+def _signature(z: Array, frames: Frames) -> Array:
     """The phases between the channels, summed over the onsets. A talker's place decides them."""
-    signals = x.T[spread_evenly(x.shape[1], MOST_CHANNELS)]
+    signals = z.T[spread_evenly(z.shape[1], MOST_CHANNELS)]
     signals = signals[np.argsort(np.ptp(signals, axis=1) == 0, kind="stable")]  # the live first
-    signals -= signals.mean(1, keepdims=True)
-    signals /= np.maximum(abs(signals).max(1, keepdims=True), 1e-300)
     sound = frames.sound(signals, HIGHEST)
     everything = _core.Field.repeating(sound.x.bins, np.ones((sound.x.rows, 1)))
     return _core.cross_phases(sound, everything, 0.0).values().ravel().astype(np.float32)
@@ -49,14 +56,20 @@ def _most_varied(signatures: Array) -> list[int]:
 
 def excerpt_of(samples: Samples, rate: float, progress: bool | None) -> Samples:
     """The recording itself if it is short, or else pieces in which all its talkers are heard."""
-    if len(samples) <= PIECES * PIECE * rate:
+    longest = int(PIECE * rate)
+    if len(samples) <= PIECES * longest:
         return samples
-    edges = np.linspace(0, len(samples), int(len(samples) / (PIECE * rate)) + 1).astype(int)
+    edges = np.linspace(0, len(samples), -(-len(samples) // longest) + 1).astype(int)
     pieces, frames = list(pairwise(edges.tolist())), Frames.lasting(FRAME, rate)
-    signatures = []
+    signatures, dead = [], []
     with Progress(round(len(samples) / rate), "s", progress) as bar:
         for start, stop in pieces:
-            signatures.append(_signature(samples.read(start, stop), frames))
+            z = _levelled(samples.read(start, stop))
+            signatures.append(_signature(z, frames))
+            dead.append(has_gaps(z, rate).sum())
             bar.report(round(stop / rate))
-    rows = [samples.read(*pieces[number]) for number in _most_varied(np.array(signatures))]
+    # A piece in which a microphone drops out is unlike the others, but has nothing to teach.
+    is_intact = np.array(dead) <= np.median(dead)
+    chosen = _most_varied(np.array(signatures) * is_intact[:, None])
+    rows = [samples.read(*pieces[number]) for number in chosen]
     return Samples(np.concatenate(rows), samples.names)

@@ -34,6 +34,7 @@ class Room(StoredRecord):
 
     rate: float
     delays: Array  # (sources, p), in samples
+    signs: Array  # (p,): -1 for a microphone that is inverted
     mixture_hop: int
     directions: Array  # (bins, sources, p, p): the mixture's covariances
     filter_hop: int
@@ -51,6 +52,7 @@ class Room(StoredRecord):
         return replace(
             self,
             delays=self.delays[:, microphones],
+            signs=self.signs[microphones],
             directions=self.directions[part],
             covariances=self.covariances[part],
         )
@@ -148,8 +150,8 @@ def learn(signals: Array, rate: float, talkers: Talkers) -> tuple[Room, Filter]:
     fitted = refine(signals, rough[order], long_frames)
     directions = _as_matrices(mixture.covariances, p)[:, order]
     covariances = _as_matrices(fitted.state.covariances, p)
-    room = Room(rate, talkers.delays[order], frames.hop, directions, long_frames.hop, covariances)
-    return room, fitted
+    paths = talkers.delays[order], talkers.signs
+    return Room(rate, *paths, frames.hop, directions, long_frames.hop, covariances), fitted
 
 
 def apply(signals: Array, room: Room) -> Filter:

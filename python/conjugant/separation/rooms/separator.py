@@ -15,8 +15,9 @@ from conjugant.separation.blocks import gathered, in_blocks
 from conjugant.separation.outcome import Separator
 from conjugant.separation.recording import Samples, is_audible, with_silence
 from conjugant.separation.rooms import filtering
+from conjugant.separation.rooms.echoes import SHORTEST, glimpse, has_kin
+from conjugant.separation.rooms.faults import CLIPPED, DEAD, DEAF, has_gaps, is_clipped, spared
 from conjugant.separation.rooms.filtering import Filter, Room
-from conjugant.separation.rooms.microphones import MOST_GAPS, gap_shares, without_gaps
 
 
 @dataclass(frozen=True)
@@ -69,39 +70,58 @@ class RoomSeparator(Separator):
             " time; use transform, or fit with echoes=False"
         )
 
-    def _block(self, x: Array, first_row: int) -> Block | None:
-        """None if all is silent."""
-        z, rate, kept = self.sensors.standardise(x), self.room.rate, self.sensors.kept
+    def _faults(self, z: Array) -> dict[str, Mask]:
+        """Which of the room's microphones have each fault in these rows."""
+        z, rate = z[:, self.microphones], self.room.rate
+        is_deaf = np.zeros(z.shape[1], dtype=bool)
+        # In a pause no microphone shares anything, and that is no fault.
+        if len(z) >= SHORTEST * rate and (kin := has_kin(glimpse(z, rate))).any():
+            is_deaf = ~kin
+        is_dead = has_gaps(z, rate)
+        return {DEAD: is_dead, DEAF: is_deaf & ~is_dead, CLIPPED: is_clipped(z)}
+
+    def _block(self, x: Array) -> tuple[Block | None, list[str]]:
+        """The block, or None if all is silent; and what is wrong with it."""
+        z, channels = self.sensors.standardise(x), self.sensors.kept[self.microphones]
         if not (audible := is_audible(z)).any():
-            return None
+            return None, []
         z = z if audible.all() else z[audible]
-        if (gaps := gap_shares(z, rate)).max() > MOST_GAPS:
-            warn(
-                f"Between {first_row / rate:.0f} and {(first_row + len(x)) / rate:.0f} s,"
-                f" {self.sensors.label(kept[gaps.argmax()])} is dead for {gaps.max():.0%} of the"
-                " time, so the sources are less clean there.",
-                UserWarning,
-            )
-        working = np.flatnonzero(without_gaps(gaps[self.microphones]))
-        microphones = self.microphones[working]
-        fitted = filtering.apply(z.T[microphones], self.room.heard_by(working))
-        return Block(z, audible, microphones, fitted)
+        faults = self._faults(z)
+        words = [
+            f"{self.sensors.label(i)} {fault}" for fault in faults for i in channels[faults[fault]]
+        ]
+        working = np.flatnonzero(spared(faults[DEAD] | faults[DEAF]))
+        if working[0] > 0:
+            words.append(f"{self.sensors.label(channels[working[0]])} stands in for the first")
+        fitted = filtering.apply(z.T[self.microphones[working]], self.room.heard_by(working))
+        return Block(z, audible, self.microphones[working], fitted), words
 
     def as_rows(self, block: Block, signals: Array) -> Array:
-        """From signals at the first microphone of a block's filter to rows in the user's units."""
-        scale = self.sensors.scale[self.sensors.kept[block.microphones[0]]]
-        return with_silence(signals.T * scale, block.audible)
+        """From signals at the first microphone of a block's filter to rows in the user's units.
+
+        One that stands in for the room's first takes its gain and polarity.
+        """
+        sign = self.room.signs[self.microphones == block.microphones[0]][0]
+        scale = self.sensors.scale[self.sensors.kept[self.microphones[0]]]
+        return with_silence(signals.T * (sign * scale), block.audible)
 
     def over_blocks(
         self, samples: Samples, width: int, work: Callable[[Block], Array], progress: bool | None
     ) -> Iterator[Array]:
         """The rows, of this width, that `work` gives for each block. They are 0 in silence."""
+        rate = self.room.rate
+        spans: dict[str, list[float]] = {}  # of each fault, in seconds
 
         def of_rows(x: Array, first_row: int) -> Array:
-            block = self._block(x, first_row)
+            block, faults = self._block(x)
+            for fault in faults:
+                spans.setdefault(fault, [first_row / rate, 0])[1] = (first_row + len(x)) / rate
             return work(block) if block else np.zeros((len(x), width))
 
-        return in_blocks(samples, self.room.rate, of_rows, progress)
+        yield from in_blocks(samples, rate, of_rows, progress)
+        if spans:
+            said = (f"between {a:.0f} and {b:.0f} s, {fault}" for fault, (a, b) in spans.items())
+            warn(f"The sources are less clean in places: {'; '.join(said)}.", UserWarning)
 
     def stream(self, samples: Samples, rate: float) -> Iterator[Array]:
         return self.over_blocks(
@@ -116,6 +136,11 @@ class RoomSeparator(Separator):
             to_sensors = self.sensors.expansion.T * self.sensors.scale
             return with_silence(-_images(block, chosen).T @ to_sensors, block.audible)
 
+        for channel in self.sensors.unexplained:
+            warn(
+                f"The fit set {self.sensors.label(channel)} aside, so it is left as it is.",
+                UserWarning,
+            )
         blocks = self.over_blocks(samples, samples.width, negative_images, None)
         cleaned = gathered(blocks, len(samples), samples.width)
         cleaned += samples.table[:]

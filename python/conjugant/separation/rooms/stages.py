@@ -112,10 +112,12 @@ def sample(heard: Heard, n_sources: int | None, schedule: Schedule) -> Outcome:
     note = (
         "Convergence is judged on the sources. The levels need longer chains for their intervals."
     )
+    if schedule.chains == 1:
+        note = "Convergence was not checked: that takes two chains."
     return replace(
         outcome,
         sources=mean,
-        sources_sd=sd,
+        sources_sd=np.abs(sd, out=sd),  # a block at an inverted microphone has changed its sign
         notes=[*outcome.notes, note],
         modes=[list(range(schedule.chains))],
         problems=problems,
