@@ -108,7 +108,8 @@ class Simulated:
         slack = np.sort(rng.uniform(0, span - 35 * self.sources, self.sources))
         return np.radians(17.5 + slack + 35 * np.arange(self.sources))
 
-    def __call__(self, rng: Generator) -> Scene:
+    def responses(self, rng: Generator) -> list[Array]:
+        """Of a new room: (taps, microphones) for each source."""
         size = rng.uniform(*self.length) * np.array([1, rng.uniform(0.75, 0.9), 0])
         size[2] = rng.uniform(2.6, 3.2)
         absorption, order = pyroomacoustics.inverse_sabine(self.reverberation, size)
@@ -123,13 +124,16 @@ class Simulated:
         room.compute_rir()
         taps = min(len(response) for microphone in room.rir for response in microphone)
         responses = np.array([[response[:taps] for response in each] for each in room.rir])
-        seconds = rng.uniform(*self.seconds)
+        return list(responses.transpose(1, 2, 0))
+
+    def __call__(self, rng: Generator) -> Scene:
+        responses, seconds = self.responses(rng), rng.uniform(*self.seconds)
         sounds = (
             drums_and_piano(rng, seconds, self.rate)
             if self.is_music
             else talkers(rng, self.sources, seconds, self.rate)
         )
-        return heard(rng, sounds, list(responses.transpose(1, 2, 0)), self.rate, self.snr)
+        return heard(rng, sounds, responses, self.rate, self.snr)
 
 
 def _read(name: str) -> Array:

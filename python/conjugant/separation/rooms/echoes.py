@@ -51,12 +51,12 @@ def lagging_bins(spectra: Array) -> Mask:
     After whitening by a real matrix, rₜ = Im(xᵢ x̄ⱼ) has mean 0 in an instantaneous mixture. So the
     sum over the pairs of (Σ rₜ)², over that of Σ rₜ², is about χ² over its degrees of freedom.
     """
-    count, p = spectra.shape[1:]
+    p = spectra.shape[2]
     cov = (spectra.mT @ spectra.conj()).real
     cov += (1e-6 * np.trace(cov, 0, 1, 2) + 1e-300)[:, None, None] * np.eye(p)
     x = spectra @ np.linalg.inv(np.linalg.cholesky(cov)).mT
     energy = _dots(x.view(float), x.view(float))
-    weights = 1 / (energy + 0.3 * energy.mean(1, keepdims=True) + 1e-150)
+    weights = 1 / (energy + energy.mean(1, keepdims=True) + 1e-150)
     x *= np.sqrt(weights)[..., None]
     energy *= weights
     conjugate = x.conj()
@@ -84,6 +84,9 @@ def swing(spectra: Array, seconds: float) -> float:
 def shows_echoes(spectra: Array, seconds: float, is_sound: bool) -> bool:
     """An ECG's leads are out of phase too. But over thousands of rows its loudness is steady."""
     lags = lagging_bins(spectra)
-    # Low bins count for more, as in the ear: high ones often hold nothing but noise.
-    share = np.average(lags, weights=1 / np.linspace(1, 10, len(lags)))
+    # Many bins hold nothing but steady noise. Low ones count for more, as in the ear, and so do
+    # those whose power varies more than that of noise.
+    power = _dots(spectra.view(float), spectra.view(float))
+    excess = np.clip(power.var(1) / (power.mean(1) ** 2 + 1e-300) - 1, 0, 1)
+    share = np.average(lags, weights=(excess + 0.1) / np.linspace(1, 10, len(lags)))
     return bool(share > LEAST_LAGGING and (is_sound or swing(spectra[lags], seconds) > LEAST_SWING))
