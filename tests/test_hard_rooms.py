@@ -73,6 +73,11 @@ def test_one_working_microphone_is_refused(second, message):
         MODEL.find_map(np.c_[X[:, 0], second])
 
 
+def test_without_a_rate_a_lone_working_microphone_is_noted():
+    found = cj.SourceSeparation(2).find_map(np.c_[X[:, 0], BROKEN["shares no sound"]])
+    assert "channel 1 shares no sound" in found.notes[1]
+
+
 def test_a_copied_channel_follows_its_original(clean):
     with pytest.warns(UserWarning, match="channel 3 is a linear combination"):
         found = MODEL.find_map(x := np.c_[X, 2 * X[:, 1]])

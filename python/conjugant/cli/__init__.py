@@ -58,8 +58,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         name = given.name or given.recording[0].stem
         separate.run(given.recording, given.sources, given.echoes, given.out, name, given.overwrite)
     except (OSError, ValueError, ModuleNotFoundError) as error:
-        has_file = isinstance(error, OSError) and error.filename
-        reason = f"{error.filename}: {error.strerror}" if has_file else error  # type: ignore[union-attr]
+        reason = str(error)
+        if isinstance(error, OSError) and error.filename:
+            reason = f"{error.filename}: {error.strerror}"
         print(f"conjugant: {reason}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:

@@ -44,9 +44,12 @@ def choose_model(
         return None, []
     heard = listen(samples, rate, progress)
     if not heard.has_echoes:
+        notes = ["The data show no echoes, so this is the instantaneous model."]
+        if heard.faults and heard.recording.z.shape[1] < 2:
+            notes.append(f"If these are microphones, they are faulty: {'; '.join(heard.faults)}.")
         if rate and heard.recording.z.shape[1] < 2 and not reason:
             require_usable(heard)  # it is sound, and its faults leave nothing to separate
-        return None, ["The data show no echoes, so this is the instantaneous model."]
+        return None, notes
     if reason and rate and not spec.given:
         raise ValueError(f"the data show echoes, which need the room model, but {reason}")
     if reason:

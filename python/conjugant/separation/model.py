@@ -155,7 +155,9 @@ class SourceSeparation(Parametrised):
             stages.DRAWS if draws is None else draws,
             stages.CHAINS if chains is None else chains,
             stages.WARMUP if warmup is None else warmup,
-            *(thin, progress, rng),
+            thin,
+            progress,
+            rng,
         )
         if room:
             outcome = rooms.sample(room, self._spec.n_sources, schedule)
