@@ -28,13 +28,13 @@ void bind_fields(py::module_& module) {
       .def_static("of",
                   [](const Doubles& values) {
                     Field field = new_field(values.shape(0), values.shape(1), values.shape(2));
-                    field.assign(values.data(), false);
+                    field.assign(values.data());
                     return field;
                   })
       .def_static("repeating",
                   [](Index bins, const Doubles& values) {
                     Field field = new_field(bins, values.shape(0), values.shape(1));
-                    field.assign(values.data(), true);
+                    field.assign_to_each_bin(values.data());
                     return field;
                   })
       .def("values",

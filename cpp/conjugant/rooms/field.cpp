@@ -2,12 +2,12 @@
 
 namespace conjugant::rooms {
 
-void Field::assign(const double* values, bool is_shared) {
+void Field::assign_to_each_bin(const double* values) {
+  for (Index pack = 0; pack < packs; ++pack) std::copy_n(values, rows * width, at(pack));
+}
+
+void Field::assign(const double* values) {
   const Index size = rows * width;
-  if (is_shared) {
-    for (Index pack = 0; pack < packs; ++pack) std::copy_n(values, size, at(pack));
-    return;
-  }
   for (Index bin = 0; bin < cells * cell_bins; ++bin)
     for (Index e = 0; e < size; ++e) value(bin, e) = values[std::min(bin, bins - 1) * size + e];
 }

@@ -11,6 +11,7 @@ namespace conjugant::rooms {
 inline constexpr Index lanes_per_pack = lane_count<Lane>;
 // Work across frequencies goes by cells of this many bins, whatever the width of a register.
 inline constexpr Index cell_bins = 8, packs_per_cell = cell_bins / lanes_per_pack;
+inline Index cells_in(Index bins) { return (bins + cell_bins - 1) / cell_bins; }
 // Keeps 0/0 away from silent bins. Recordings come with unit variance.
 inline constexpr double tiny = 1e-30;
 
@@ -23,7 +24,7 @@ class Field {
       : bins(bins),
         rows(rows),
         width(width),
-        cells((bins + cell_bins - 1) / cell_bins),
+        cells(cells_in(bins)),
         packs(cells * packs_per_cell),
         values_(new Lane[packs * rows * width]) {}
 
@@ -51,8 +52,9 @@ class Field {
     return numbers;
   }
 
-  // From values (bins, rows, width). With `is_shared`, one (rows, width) serves all the bins.
-  void assign(const double* values, bool is_shared);
+  // From values (bins, rows, width), and from one (rows, width) for all the bins.
+  void assign(const double* values);
+  void assign_to_each_bin(const double* values);
   Field copy() const;
 
   // Spectra are rows of (real, imaginary) pairs, one for each channel. These write and read `count`

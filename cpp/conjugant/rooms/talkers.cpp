@@ -7,8 +7,6 @@
 namespace conjugant::rooms {
 namespace {
 
-Index cells_in(Index bins) { return (bins + cell_bins - 1) / cell_bins; }
-
 // Scales the entries off the diagonal by √2. Then tr(a b) is the dot product of two such.
 void balance(const AnySize& h, Lane* a) {
   h.scale(std::numbers::sqrt2, a, a);

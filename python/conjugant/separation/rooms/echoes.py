@@ -41,8 +41,10 @@ def has_kin(spectra: Array) -> Mask:
     return np.asarray(np.quantile(correlations, 0.8, axis=0).max(1) * count**0.5 > LEAST_KINSHIP)
 
 
-def _dots(a: Array, b: Array) -> Array:
-    return np.asarray(np.einsum("fti,fti->ft", a, b))
+def _power(spectra: Array) -> Array:
+    """|x|² in each bin and frame."""
+    parts = spectra.view(float)
+    return np.asarray(np.einsum("fti,fti->ft", parts, parts))
 
 
 def lagging_bins(spectra: Array) -> Mask:
@@ -55,13 +57,13 @@ def lagging_bins(spectra: Array) -> Mask:
     cov = (spectra.mT @ spectra.conj()).real
     cov += (1e-6 * np.trace(cov, 0, 1, 2) + 1e-300)[:, None, None] * np.eye(p)
     x = spectra @ np.linalg.inv(np.linalg.cholesky(cov)).mT
-    energy = _dots(x.view(float), x.view(float))
+    energy = _power(x)
     weights = 1 / (energy + energy.mean(1, keepdims=True) + 1e-150)
     x *= np.sqrt(weights)[..., None]
     energy *= weights
     conjugate = x.conj()
     squared_sums = np.square((x.mT @ conjugate).imag).sum((1, 2)) / 2
-    sums_of_squares = (energy**2 - np.square(abs(_dots(x, x)))).sum(1) / 4
+    sums_of_squares = (energy**2 - np.square(abs(np.einsum("fti,fti->ft", x, x)))).sum(1) / 4
     # Repeats in a signal make that ratio larger, as they do its like between distant frames.
     distant = np.square(abs(x.mT @ np.roll(conjugate, DISTANT, axis=1))).sum((1, 2))
     by_chance = distant / ((energy * np.roll(energy, DISTANT, axis=1)).sum(1) + 1e-12)
@@ -72,10 +74,10 @@ def lagging_bins(spectra: Array) -> Mask:
     return np.asarray(_core.gamma_survival(statistic / 2, df / 2) < LEVEL)
 
 
-def swing(spectra: Array, seconds: float) -> float:
+def swing(power: Array, seconds: float) -> float:
     """How far the loudness of these bins typically moves from one syllable to the next, in dB."""
-    run = max(round(SYLLABLE * spectra.shape[1] / seconds), 1)
-    power = np.square(abs(spectra)).sum(2)[:, : spectra.shape[1] // run * run]
+    run = max(round(SYLLABLE * power.shape[1] / seconds), 1)
+    power = power[:, : power.shape[1] // run * run]
     bands = np.add.reduceat(power, np.arange(0, max(len(power) - 7, 1), 8))
     levels = 10 * np.log10(bands.reshape(len(bands), -1, run).sum(2) + 1e-300)
     return float(np.median(abs(np.diff(levels)))) if levels.shape[1] > 3 else 0.0
@@ -86,7 +88,7 @@ def shows_echoes(spectra: Array, seconds: float, is_sound: bool) -> bool:
     lags = lagging_bins(spectra)
     # Many bins hold nothing but steady noise. Low ones count for more, as in the ear, and so do
     # those whose power varies more than that of noise.
-    power = _dots(spectra.view(float), spectra.view(float))
+    power = _power(spectra)
     excess = np.clip(power.var(1) / (power.mean(1) ** 2 + 1e-300) - 1, 0, 1)
     share = np.average(lags, weights=(excess + 0.1) / np.linspace(1, 10, len(lags)))
-    return bool(share > LEAST_LAGGING and (is_sound or swing(spectra[lags], seconds) > LEAST_SWING))
+    return bool(share > LEAST_LAGGING and (is_sound or swing(power[lags], seconds) > LEAST_SWING))

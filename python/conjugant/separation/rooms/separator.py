@@ -34,14 +34,15 @@ def _images(block: Block, chosen: Positions) -> Array:
     """What these sources add to each column of z: (columns, samples)."""
     z, fitted = block.z.T, block.filter
     images = np.empty_like(z)
+    sources = fitted.sources()
     for place, microphone in enumerate(block.microphones):
-        images[microphone] = fitted.sources(place)[chosen].sum(0)
+        images[microphone] = (fitted.sources(place) if place else sources)[chosen].sum(0)
     # Microphones that the filter has not heard get filters of their own, a few at a time.
     others = np.setdiff1d(np.arange(len(z)), block.microphones)
     for first in range(0, len(others), _core.most_microphones):
         group = others[first : first + _core.most_microphones]
         heard = np.r_[group, block.microphones][: _core.most_microphones]
-        own = filtering.refine(z[heard], fitted.sources(), fitted.frames)
+        own = filtering.refine(z[heard], sources, fitted.frames)
         for place, microphone in enumerate(group):
             images[microphone] = own.sources(place)[chosen].sum(0)
     return images
