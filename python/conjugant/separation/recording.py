@@ -128,7 +128,7 @@ class Recording:
             )
         if not audible.all():
             z, centre, scale = _standardised(x[audible])
-        kept, expansion = _independent_channels(z)
+        kept, expansion = _independent_channels(z, _rank_tolerance(x, centre, scale))
         sensors = Sensors(samples.names, centre, scale, kept, expansion)
         return cls(z if len(kept) == z.shape[1] else z[:, kept], audible, sensors)
 
@@ -168,11 +168,16 @@ def is_audible(z: Array) -> Mask:
     """
     repeats = np.flatnonzero(z[1:, 0] == z[:-1, 0])
     repeats = repeats[(z[repeats] == z[repeats + 1]).all(1) & (abs(z[repeats]) < 0.25).all(1)]
-    audible = np.ones(len(z), dtype=bool)
-    edges = np.flatnonzero(np.diff(repeats, prepend=-2, append=len(z) + 1) != 1)
+    return ~in_long_runs(repeats, len(z))
+
+
+def in_long_runs(repeats: Positions, n: int) -> Mask:
+    """Which of n rows lie in a long run of equal ones, given those that equal the next."""
+    found = np.zeros(n, dtype=bool)
+    edges = np.flatnonzero(np.diff(repeats, prepend=-2, append=n + 1) != 1)
     for run in np.flatnonzero(np.diff(edges) + 1 >= SHORTEST_SILENCE):
-        audible[repeats[edges[run]] : repeats[edges[run + 1] - 1] + 2] = False
-    return audible
+        found[repeats[edges[run]] : repeats[edges[run + 1] - 1] + 2] = True
+    return found
 
 
 def _standardised(x: Array) -> tuple[Array, Array, Array]:
@@ -189,13 +194,21 @@ def _standardised(x: Array) -> tuple[Array, Array, Array]:
     return z, middle + half_range * mean, half_range * sd
 
 
-def _independent_channels(z: Array) -> tuple[Positions, Array]:
+def _rank_tolerance(x: Array, centre: Array, scale: Array) -> float:
+    """What rounding may leave of a dependent channel. In float32 that grows with its offset."""
+    some = x[:: len(x) // 64 + 1]
+    with np.errstate(over="ignore"):
+        if not np.array_equal(some, some.astype(np.float32)) or np.array_equal(some, some.round()):
+            return RANK_TOLERANCE
+    rounding = np.finfo(np.float32).eps * (abs(centre) / scale)[some.std(0) > 0].max(initial=0)
+    return float(np.clip(4 * np.sqrt(x.shape[1]) * rounding, RANK_TOLERANCE, 0.02))
+
+
+def _independent_channels(z: Array, tolerance: float) -> tuple[Positions, Array]:
     """Those that no earlier ones explain, and the matrix that gives all channels from them."""
     root = mo.lower(mo.absorb(Rows.of_responses(z), constant=0.0))[1:, 1:] / np.sqrt(len(z))
     kept = np.flatnonzero(root.any(1))
-    while (
-        dependent := np.flatnonzero(_core.lower_root(root[kept]).diagonal() < RANK_TOLERANCE)
-    ).size:
+    while (dependent := np.flatnonzero(_core.lower_root(root[kept]).diagonal() < tolerance)).size:
         kept = np.delete(kept, dependent[0])
     if len(kept) == len(root):
         return kept, np.eye(len(root))
