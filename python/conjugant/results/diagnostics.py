@@ -106,9 +106,20 @@ def _problem(draws: Array) -> str | None:
     for kind in ("bulk", "tail"):
         if not (size := diagnostic(f"ess_{kind}", draws)) >= FEWEST_EFFECTIVE * len(draws):
             return (
-                f"the {kind} effective sample size is {size:.0f}, below {FEWEST_EFFECTIVE} a chain"
+                f"the {kind} effective sample size is {np.floor(size):.0f},"
+                f" below {FEWEST_EFFECTIVE * len(draws)} ({FEWEST_EFFECTIVE} for each chain)"
             )
     return None
+
+
+def fewest_effective(values: Mapping[str, Array]) -> float:
+    """About the least bulk effective sample size: that of the scalars which the screen picks."""
+    sizes = []
+    for draws in values.values():
+        flat = draws.reshape(*draws.shape[:2], -1)
+        concern = _core.screen_chains(flat) * (flat != flat[:1, :1]).any((0, 1))
+        sizes += list(diagnostic("ess_bulk", flat[:, :, np.argsort(-concern)[:MOST_EXAMINED]]))
+    return float(np.nan_to_num(sizes, nan=np.inf).min())
 
 
 def find_problems(values: Mapping[str, Array], axes: Axes) -> list[str]:

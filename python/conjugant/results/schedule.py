@@ -30,6 +30,10 @@ class Schedule(Progress):
         """The same run with other random numbers, and without a bar."""
         return type(self)(self.draws, self.chains, self.warmup, self.thin, False, self.rng)
 
+    def thinned(self, thin: int) -> Self:
+        """The same run with other random numbers, and so many sweeps a draw."""
+        return type(self)(self.draws, self.chains, self.warmup, thin, self.wanted, self.rng)
+
     @classmethod
     def for_modes(cls, starts: int, sweeps: int) -> Self:
         return cls(1, starts, sweeps, 1, False, 0)
