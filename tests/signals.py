@@ -21,6 +21,11 @@ def voices(n=8000):
     return (s - s.mean(0)) / s.std(0)
 
 
+def bursts(rng, n, m):
+    """Sources whose size changes every 50 rows."""
+    return rng.laplace(size=(n, m)) * rng.lognormal(0, 0.7, (n // 50, m)).repeat(50, 0)
+
+
 def record(sources, sensors, snr, seed=0):
     clean = sources @ MIXING[:sensors, : sources.shape[1]].T
     noise = np.random.default_rng(seed).normal(size=clean.shape)

@@ -21,6 +21,7 @@ GROUPS, GRID = np.arange(12) // 3, {"sd": [1, 2.5], "name": ["a"]}
 RECORDING = np.random.default_rng(0).laplace(size=(40, 1)) * [1, 2] + 0.1 * normals(40, 2)
 BURSTS = normals(120, 2) ** 3
 DELAYED = BURSTS + 0.7 * np.roll(BURSTS[:, ::-1], 1, axis=0)
+SMOOTH = np.apply_along_axis(np.convolve, 0, normals(400, 2) ** 3, [1, 4, 6, 4, 1], "valid")
 
 
 def replicate(rng, sd, name):
@@ -63,6 +64,7 @@ def make_objects():
         cj.SourceSeparation(1, sources=cj.MixtureSources(2)),
         cj.SourceSeparation(1, sources=cj.SparseSources("time", 1)).sample(RECORDING, **short),
         cj.SourceSeparation(1, sources=cj.GaussianSources()).find_map(RECORDING),
+        cj.SourceSeparation(2).sample(SMOOTH, **short),
         cj.SourceSeparation(2, echoes=True, rate=200),
         cj.SourceSeparation(2, echoes=True, rate=200).find_map(DELAYED),
         cj.SourceSeparation(2, echoes=True, rate=200).sample(DELAYED, **short),

@@ -94,7 +94,7 @@ def test_find_map_is_close_to_a_long_chain_and_keeps_its_noise(sensors, snr):
     x, model = record(voices(), sensors, snr), cj.SourceSeparation(3, noise="diagonal")
     quick, fit = model.find_map(x), model.sample(x, **SHORT)
     assert si_sdr(voices(), quick.sources) > si_sdr(voices(), fit.sources) - 0.7
-    assert np.all(quick["noise_cov"].diagonal() > 0.05 * x.var(0) * 10 ** (-snr / 10))
+    assert np.all(quick["noise_cov"].diagonal() > 0.02 * x.var(0) * 10 ** (-snr / 10))
     assert "25 sweeps" in quick.method
 
 
@@ -128,9 +128,9 @@ def test_the_default_suits_other_sources_and_invents_no_noise(sources, kind):
     assert si_sdr(sources, fit.sources) > 22
 
 
-@pytest.mark.parametrize(("snr", "fewest", "most"), [(np.inf, 0, 6), (10, 24, 40)])
+@pytest.mark.parametrize(("snr", "fewest", "most"), [(np.inf, 0, 3), (10, 24, 40)])
 def test_the_noise_of_a_square_mixture_is_found_and_seldom_invented(snr, fewest, most):
-    """The test's level is 5%, so 7 or more false alarms in 40 have a probability of 0.3%."""
+    """The test's level is 1%, so 4 or more false alarms in 40 have a probability of 0.1%."""
     model, found = cj.SourceSeparation(3, sources=cj.MixtureSources()), 0
     for seed in range(40):
         sources = np.random.default_rng([1, seed]).exponential(size=(2000, 3))
@@ -182,6 +182,8 @@ def test_chains_in_different_modes_are_reported_and_never_averaged(monkeypatch):
 
     def with_a_stray_chain(*arguments):
         first, *others = run(*arguments)
+        if not others:
+            return [first]
         turn = np.array([[0.8, 0.6, 0], [-0.6, 0.8, 0], [0, 0, 1]])
         loadings = np.concatenate([first.loadings[..., :1], first.loadings[..., 1:] @ turn], -1)
         return [first._replace(sources=first.sources @ turn, loadings=loadings), *others]

@@ -13,7 +13,6 @@ from conjugant import _core
 from conjugant._core import LoadingPrior, NoiseForm, NoisePrior
 from conjugant.results.schedule import Schedule
 from conjugant.separation.instantaneous import beliefs, gaussian, tiled
-from conjugant.separation.instantaneous.selection import tiled_model
 
 N, SWEEPS = 14, 12
 SPARSE, MIXTURE = cj.SparseSources("mdct", (1, 2), 4), cj.MixtureSources(3)
@@ -98,7 +97,9 @@ def tiled_change(sources, loadings, noise, mistake=lambda model: model, replicat
         # Rounding hides the weaker signals in some. Selecting by the data alone keeps the identity.
         if np.linalg.cond(np.c_[np.ones(N), x]) > 1e7:
             continue
-        model = tiled_model(N, sources, loadings, noise).replace(aligns=False, finds_spread=False)
+        model = tiled.model_of(N, sources, loadings, noise).replace(
+            aligns=False, finds_spread=False
+        )
         start = _core.SeparationStart(
             loadings=c,
             noise=psi if psi.any() else np.eye(len(psi)),
@@ -153,6 +154,29 @@ def lost_jacobian(model):
 def test_tiled_sweeps_keep_the_joint_distribution_and_a_planted_error_does_not(model):
     assert tiled_change(*model) < Z_LIMIT
     assert tiled_change(*model, lost_jacobian, 300) > Z_LIMIT
+
+
+def held(model):
+    return model.replace(learns_sources=False)
+
+
+def with_a_narrower_prior(model):
+    return held(model).replace(loadings=model.loadings.replace(columns=8 * model.loadings.columns))
+
+
+HELD = {name: TILED[name] for name in ("defaults, no noise", "mixture, no noise", "known noise")}
+HELD["three, no noise"] = (
+    cj.SparseSources("time", 1),
+    informative(3, 3),
+    weak_noise(NoiseForm.none, 3),
+)
+
+
+@pytest.mark.parametrize("model", HELD.values(), ids=HELD)
+def test_sweeps_with_known_hyperparameters_keep_it_too(model):
+    """Without noise, these include the Hamiltonian move."""
+    assert tiled_change(*model, held) < Z_LIMIT
+    assert tiled_change(*model, with_a_narrower_prior, 600) > Z_LIMIT
 
 
 def gaussian_change(loadings, noise, source_cov, has_references, slip=0, replicates=1500):

@@ -9,7 +9,7 @@ import pytest
 
 import conjugant as cj
 from conjugant import _storage
-from stored_samples import DELAYED, FOLDER, GRID, RECORDING, figures, replicate
+from stored_samples import DELAYED, FOLDER, GRID, RECORDING, SMOOTH, figures, replicate
 
 
 @pytest.mark.parametrize("version", range(1, _storage.FORMAT_VERSION + 1))
@@ -29,7 +29,7 @@ def test_stored_separations_still_separate(version):
     fits = [stored for stored, _ in objects if hasattr(stored, "transform")]
     assert len(fits) >= 2
     for fit in fits:
-        x = DELAYED if fit.echoes else RECORDING
+        x = next(x for x in (DELAYED, RECORDING, SMOOTH) if len(x) == len(fit.sources))
         assert np.std(fit.transform(x) - fit.sources) < 0.3 * fit.sources.std()
         assert np.std(fit.remove_sources(x, slice(None))) < 0.3 * x.std()
 

@@ -1,7 +1,9 @@
 // The separation of instantaneous mixtures.
 #include "bindings/chains.hpp"
+#include "conjugant/separation/cumulants.hpp"
+#include "conjugant/separation/factors.hpp"
 #include "conjugant/separation/gaussian.hpp"
-#include "conjugant/separation/noise_free.hpp"
+#include "conjugant/separation/quick_fit.hpp"
 
 namespace conjugant::bindings {
 namespace {
@@ -68,11 +70,21 @@ void bind_tiled(py::module_& module) {
       .field("source_variances", &SeparationResult::source_variances)
       .field("hyper", &SeparationResult::hyper)
       .field("variances", &SeparationResult::variances);
+  Record<PairErrors>(module, "PairErrors")
+      .field("expected", &PairErrors::expected)
+      .field("measured", &PairErrors::measured)
+      .field("robust", &PairErrors::robust)
+      .field("drift", &PairErrors::drift)
+      .field("noise", &PairErrors::noise)
+      .field("noise_variance", &PairErrors::noise_variance)
+      .field("floors", &PairErrors::floors);
   Record<NoiseFreeFit>(module, "NoiseFreeFit")
-      .field("loadings", &NoiseFreeFit::loadings)
-      .field("log_densities", &NoiseFreeFit::log_densities)
-      .field("information", &NoiseFreeFit::information)
-      .field("noise_statistic", &NoiseFreeFit::noise_statistic);
+      .field("unmixing", &NoiseFreeFit::unmixing)
+      .optional("centres", &NoiseFreeFit::centres)
+      .optional("hyper", &NoiseFreeFit::hyper)
+      .optional("log_likelihood", &NoiseFreeFit::log_likelihood)
+      .optional("errors", &NoiseFreeFit::errors)
+      .optional("prominences", &NoiseFreeFit::prominences);
 
   module.def("run_separation", [](const MatrixXd& x, const TiledModel& model,
                                   const std::vector<SeparationStart>& starts, py::handle plan) {
@@ -80,15 +92,27 @@ void bind_tiled(py::module_& module) {
     return run(
         [&] { return sample_separation(SeparationProblem(x, model), starts, run.schedule); });
   });
-  // One fit for each pair of a model and a rotation, on the threads.
-  module.def("fit_noise_free", [](const MatrixXd& x, const std::vector<TiledModel>& models,
-                                  const std::vector<MatrixXd>& rotations, Index iterations) {
-    std::vector<NoiseFreeFit> fits(models.size());
+  // One fit for each recording, model and start, on the threads.
+  module.def(
+      "fit_noise_free", [](const std::vector<MatrixXd>& xs, const std::vector<TiledModel>& models,
+                           std::vector<NoiseFreeFit> fits, Index steps) {
+        const LongCall call;
+        parallel_for(std::ssize(fits), [&](Index i) {
+          fits[i] = fit_noise_free(SeparationProblem(xs.at(i), models.at(i)), fits[i], steps);
+        });
+        return fits;
+      });
+  module.def("most_non_gaussian", [](const MatrixXd& white) {
     const LongCall call;
-    parallel_for(std::ssize(fits), [&](Index i) {
-      fits[i] = fit_noise_free(SeparationProblem(x, models[i]), rotations.at(i), iterations);
-    });
-    return fits;
+    return most_non_gaussian(white);
+  });
+  Record<FactorFit>(module, "FactorFit")
+      .field("noise", &FactorFit::noise)
+      .field("filters", &FactorFit::filters)
+      .field("misfit", &FactorFit::misfit);
+  module.def("fit_factors", [](const MatrixXd& covariance, Index factors, const VectorXd& start) {
+    const LongCall call;
+    return fit_factors(covariance, factors, start);
   });
   module.def("cosine_transform", [](MatrixXd x, Index frame, bool inverse) {
     const Basis basis(x.rows(), frame);

@@ -17,5 +17,9 @@ def migrated(
         sensors = {
             name: state.pop(name) for name in ("names", "centre", "scale", "kept", "expansion")
         }
-        return "InstantaneousSeparator", state | {"sensors": build("Sensors", sensors)}
+        kind, state = "InstantaneousSeparator", state | {"sensors": build("Sensors", sensors)}
+    if version < 3 and kind == "InstantaneousSeparator":
+        state = state | {"equaliser": None}
+    if version < 3 and kind == "SeparationDraws":
+        state = state | {"widening": 1.0}
     return kind, state

@@ -13,7 +13,7 @@ import numpy as np
 
 from conjugant._migrations import migrated
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 _classes: dict[str, type[Stored]] = {}
 

@@ -26,4 +26,16 @@ Qr::Qr(const MatrixXd& a) : q(MatrixXd::Identity(a.rows(), a.rows())), r(a) {
   r = MatrixXd(r.topRows(std::min(a.rows(), a.cols())));
 }
 
+MatrixXd inverse(const MatrixXd& a) {
+  const Qr qr(a);
+  MatrixXd result = qr.q.transpose();
+  for (Index i = a.rows() - 1; i >= 0; --i) {
+    for (Index j = i + 1; j < a.rows(); ++j) result.row(i) -= qr.r(i, j) * result.row(j);
+    result.row(i) /= qr.r(i, i);
+  }
+  return result;
+}
+
+double log_abs_det(const MatrixXd& a) { return Qr(a).r.diagonal().array().abs().log().sum(); }
+
 }  // namespace conjugant

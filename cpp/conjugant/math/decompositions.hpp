@@ -19,4 +19,7 @@ struct Qr {
   MatrixXd q, r;
 };
 
+MatrixXd inverse(const MatrixXd& a);
+double log_abs_det(const MatrixXd& a);
+
 }  // namespace conjugant

@@ -167,9 +167,10 @@ class NoisySeparator : public Separator {
     streams_.scalars = *stream;
   }
 
-  void reconstruct(Packs& means, Packs* draws) override {
+  double reconstruct(Packs& means, Packs* draws) override {
     algebra_.set(mixing(), whitener());
     algebra_.reconstruct(&means, draws, draws ? &streams_ : nullptr, nullptr, true);
+    return algebra_.log_likelihood(centred_root());
   }
 
   Packs y_;
@@ -178,6 +179,7 @@ class NoisySeparator : public Separator {
   const CholeskyFactor<double> system_;
   std::vector<StepSize<double>> noise_steps_, column_steps_;
   MatrixXd root_;  // the factor of [1 X]
+  double log_likelihood_ = 0;
   Index sweeps_ = 0;
 };
 

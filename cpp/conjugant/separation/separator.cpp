@@ -15,10 +15,14 @@ bool is_among(Index draw, Index draws, Index chosen) {
 }  // namespace
 
 SeparationProblem::SeparationProblem(const MatrixXd& recording, const TiledModel& model)
+    : SeparationProblem(recording, model, Basis(recording.rows(), model.tiling->frame)) {}
+
+SeparationProblem::SeparationProblem(const MatrixXd& recording, const TiledModel& model,
+                                     const Basis& basis)
     : TiledModel(model),
-      tiles(recording.rows(), *tiling),
+      tiles(recording.rows(), *tiling, basis),
       x(recording),
-      y(tiles.analyse(recording)),
+      y(tiles.analyse(recording, basis)),
       sources(loadings.mean.cols() - 1) {}
 
 SourcePriors SeparationProblem::make_priors() const {
@@ -27,20 +31,21 @@ SourcePriors SeparationProblem::make_priors() const {
   return priors;
 }
 
-std::vector<Packs> unmix(const SeparationProblem& problem, const MatrixXd& map,
-                         const VectorXd& offset) {
+void unmix(const SeparationProblem& problem, const MatrixXd& map, const VectorXd& centres,
+           std::vector<Packs>& out) {
   const Index p = map.cols(), places = std::ssize(problem.tiles.ones);
-  const VectorXd moved = product(map, offset);
-  std::vector<Packs> result(map.rows(), Packs(places));
-  for (Index k = 0; k < map.rows(); ++k) {
-    check_interrupt();
-    for (Index t = 0; t < places; ++t) {
-      Wide sum = -moved[k] * problem.tiles.ones[t];
-      for (Index i = 0; i < p; ++i) sum += map(k, i) * problem.y[t * p + i];
-      result[k][t] = sum;
-    }
+  const MatrixXd rows = map.transpose();
+  out.resize(map.rows(), Packs(out.empty() ? places : 0));
+  for (Index t = 0; t < places; ++t) {
+    if (t % 128 == 0) check_interrupt();
+    for (Index k = 0; k < map.rows(); ++k)
+      out[k][t] = dot(&problem.y[t * p], &rows(0, k), p) - centres[k] * problem.tiles.ones[t];
   }
-  return result;
+}
+
+void unmix(const SeparationProblem& problem, const MatrixXd& loadings, std::vector<Packs>& out) {
+  const MatrixXd map = inverse(loadings.rightCols(problem.sources));
+  unmix(problem, map, product(map, loadings.col(0)), out);
 }
 
 Separator::Separator(const SeparationProblem& problem, const SeparationStart& start,
@@ -70,14 +75,13 @@ Separator::Separator(const SeparationProblem& problem, const SeparationStart& st
   std::iota(order_.begin(), order_.end(), 0);
   result_.loadings.resize(schedule.draws, loadings_.size());
   result_.noise.resize(schedule.draws, p_ * p_);
-  result_.log_likelihood.resize(schedule.draws);
 }
 
 void Separator::start_prior(Index k, const Packs& estimate, const SeparationStart& start) {
   SourcePrior& prior = *priors_[k];
   if (start.hyper.size()) prior.hyper = start.hyper.row(k);
   for (Index i = 0; i < (start.hyper.size() ? 1 : 10); ++i)
-    prior.fit(estimate, i, start.hyper.size() == 0);
+    prior.fit(estimate, start.hyper.size() == 0);
   for (Index tile = 0; start.variances.size() && tile < tiles_.count; ++tile) {
     lanes(prior.variance[tile / lane_count<Wide>])[tile % lane_count<Wide>] =
         start.variances(k, tile);
@@ -120,9 +124,10 @@ double Separator::rescale(Index k, const Packs& s, bool tuning) {
   const double c = std::exp(total);
   loadings_.col(k + 1) /= c;
   if (problem_.aligns) {
-    const double centre = problem_.loadings.mean_is_known ? 0 : sums.total / n;
-    centres_[k] = c * centre,
-    spreads_[k] = c * std::sqrt(std::max(sums.squares / n - centre * centre, 1e-300));
+    // The prior's mean, which has moved with it. The draw's own would pin μ to the data's mean.
+    const double centre = centres_[k] = problem_.loadings.mean_is_known ? 0 : priors_[k]->centre();
+    spreads_[k] = std::sqrt(
+        std::max(c * (c * sums.squares - 2 * centre * sums.total) / n + centre * centre, 1e-300));
   }
   return c;
 }
@@ -145,7 +150,7 @@ void Separator::align() {
 }
 
 void Separator::accumulate(bool with_spread) {
-  reconstruct(means_, with_spread ? &draws_ : nullptr);
+  result_.log_likelihood += reconstruct(means_, with_spread ? &draws_ : nullptr);
   for (Index t = 0; t < std::ssize(tiles_.ones); ++t)
     for (Index j = 0; j < m_; ++j)
       mean_sums_[t * m_ + j] +=
@@ -171,7 +176,6 @@ void Separator::record(Index draw) {
   if (problem_.noise.form != NoisePrior::Form::none)
     noise_.write_covariance(view_of(noise).transposed());
   result_.noise.row(draw) = noise.transpose().reshaped();
-  result_.log_likelihood[draw] = log_likelihood_;
   const bool with_spread =
       problem_.finds_spread && is_among(draw, schedule_.draws, draws_for_spread);
   if (with_spread || is_among(draw, schedule_.draws, draws_for_mean - draws_for_spread))
@@ -180,6 +184,7 @@ void Separator::record(Index draw) {
 
 SeparationResult Separator::finish() {
   result_.sources = tiles_.synthesise(mean_sums_, basis_) / means_taken_;
+  result_.log_likelihood /= means_taken_;
   result_.source_variances = draw_squares_ / (draws_taken_ - 1);
   result_.hyper.resize(m_, priors_[0]->hyper.size());
   result_.variances.resize(m_, tiles_.count);

@@ -27,6 +27,9 @@ struct SeparationProblem : TiledModel {
   const MatrixXd& x;  // n × p
   const Packs y;      // its coefficients
   const Index sources;
+
+ private:
+  SeparationProblem(const MatrixXd& recording, const TiledModel& model, const Basis& basis);
 };
 
 struct SeparationStart {
@@ -37,8 +40,8 @@ struct SeparationStart {
 
 // What one chain leaves.
 struct SeparationResult {
-  MatrixXd loadings, noise;  // a row for each draw, which holds its matrix row by row
-  VectorXd log_likelihood;
+  MatrixXd loadings, noise;            // a row for each draw, which holds its matrix row by row
+  double log_likelihood = 0;           // its mean, by which modes are ranked
   MatrixXd sources, source_variances;  // n × m
   MatrixXd hyper, variances;           // at the last draw
 };
@@ -54,8 +57,8 @@ class Separator {
   Separator(const SeparationProblem& problem, const SeparationStart& start,
             const Schedule& schedule, Index chain);
 
-  // The sources' conditional means and, if asked, a draw of them.
-  virtual void reconstruct(Packs& means, Packs* draws) = 0;
+  // The sources' conditional means and, if asked, a draw of them. Returns the log-likelihood.
+  virtual double reconstruct(Packs& means, Packs* draws) = 0;
 
   void start_prior(Index k, const Packs& estimate, const SeparationStart& start);
   // Moves scale between source k, whose draw is s, and its column. Returns the factor for s.
@@ -72,7 +75,6 @@ class Separator {
   MatrixXd loadings_;
   Arena arena_;
   CovarianceState<double> noise_;
-  double log_likelihood_ = 0;
 
  private:
   // Aligned source j is (source order[j] - its centre) / scales[j].
@@ -101,9 +103,11 @@ std::vector<SeparationResult> sample_separation(const SeparationProblem& problem
                                                 const std::vector<SeparationStart>& starts,
                                                 const Schedule& schedule);
 
-// out = map · (y - offset · the constant), for each coefficient, with a Packs for each row of the
+// out = map · y - centres · the constant, for each coefficient, with a Packs for each row of the
 // map.
-std::vector<Packs> unmix(const SeparationProblem& problem, const MatrixXd& map,
-                         const VectorXd& offset);
+void unmix(const SeparationProblem& problem, const MatrixXd& map, const VectorXd& centres,
+           std::vector<Packs>& out);
+// The sources of a square mixture without noise, whose (μ, Λ) is this.
+void unmix(const SeparationProblem& problem, const MatrixXd& loadings, std::vector<Packs>& out);
 
 }  // namespace conjugant

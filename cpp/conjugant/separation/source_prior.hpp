@@ -21,26 +21,30 @@ class SourcePrior {
   // draw of s. With `learn`, it updates the hyperparameters too.
   virtual void draw(Packs& z, const Packs& tau, ChainStreams& streams, bool learn, bool tuning) = 0;
 
-  // One step of maximum likelihood for s = z. It leaves the variances and means with which the
-  // normal has the slope of the marginal log-density, and returns that log-density.
-  virtual double fit(const Packs& z, Index iteration, bool learn) = 0;
+  // Returns the marginal log-density of s = z, and leaves its curvature, and the variances and
+  // means with which the normal has its slope. With `learn`, the hyperparameters move uphill too.
+  virtual double fit(const Packs& z, bool learn) = 0;
 
   // The model for c · s, and the change that this makes to the log-density of the hyperparameters'
   // prior, with its Jacobian.
   virtual void rescale(double c) = 0;
   virtual double log_rescale_ratio(double c) const = 0;
 
-  // The hyperparameters for s + shift. Only a prior with means has any that move.
+  // The mean of s, and the hyperparameters for s + shift. Only a prior with means has any that
+  // move.
+  virtual double centre() const { return 0; }
   virtual void shift_hyperparameters(double /*shift*/) {}
 
   SourceSums sums(const Packs& s) const;
   bool has_means() const { return !mean.empty(); }
 
   Packs variance, mean;  // for each tile; no means if they are 0
+  Packs curvature;       // minus the second derivative of the log-density, averaged over the tile
   VectorXd hyper;        // empty until they are given or fitted
 
  protected:
-  explicit SourcePrior(const Tiles& tiles) : variance(tiles.packs, 1.0), tiles_(tiles) {}
+  explicit SourcePrior(const Tiles& tiles)
+      : variance(tiles.packs, 1.0), curvature(tiles.packs), tiles_(tiles) {}
   const Tiles& tiles_;
 };
 
@@ -49,8 +53,6 @@ class SourcePrior {
 struct SourceFamily {
   virtual ~SourceFamily() = default;
   virtual std::unique_ptr<SourcePrior> make(const Tiles& tiles) const = 0;
-  // Whether it allows sources that are flatter than a normal.
-  virtual bool may_be_flat() const = 0;
 };
 
 // v ~ InverseGamma(α, β) for each tile. Its hyperparameters are (α, β).
@@ -59,7 +61,6 @@ struct SparseFamily : SourceFamily {
   double log_shape_sd = 0, least_shape = 0;  // log α ~ N(0, sd²), cut off below
 
   std::unique_ptr<SourcePrior> make(const Tiles& tiles) const override;
-  bool may_be_flat() const override { return false; }
 };
 
 // A Gaussian mixture, for tiles of one sample. Its hyperparameters are (weights, means, variances).
@@ -68,7 +69,6 @@ struct MixtureFamily : SourceFamily {
   double concentration = 0, mean_variance = 0, shape = 0, scale = 0;
 
   std::unique_ptr<SourcePrior> make(const Tiles& tiles) const override;
-  bool may_be_flat() const override { return true; }
 };
 
 inline SourceSums SourcePrior::sums(const Packs& s) const {

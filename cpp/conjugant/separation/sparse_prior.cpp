@@ -26,13 +26,10 @@ class SparsePrior : public SourcePrior {
   }
 
   // A tile is multivariate t. Each call takes a Newton step in (log α, log β).
-  double fit(const Packs& z, Index iteration, bool learn) override {
-    if (hyper.size() == 0) {
-      hyper.setOnes(2);
-      beta() = 0.3 * sums(z).squares / double(tiles_.length);
-    }
+  double fit(const Packs& z, bool learn) override {
+    if (hyper.size() == 0) start(z);
     const double a = alpha(), b = beta();
-    Wide logs = 0.0, decay = 0.0, shares = 0.0, pull = 0.0, curvature = 0.0;
+    Wide logs = 0.0, decay = 0.0, shares = 0.0, pull = 0.0, bend = 0.0;
     tiles_.for_each_pack([&](Index pack) {
       const Wide half_squares = 0.5 * squares_of(z, pack) + 1e-14 * tiles_.used[pack],
                  shape = a + 0.5 * tiles_.used[pack];
@@ -40,7 +37,9 @@ class SparsePrior : public SourcePrior {
                  share = half_squares / (b + half_squares);
       variance[pack] = (b + half_squares) / shape;
       logs += log_growth, decay += shape * log_growth;
-      shares += share, pull += shape * share, curvature += shape * share * (1.0 - share);
+      shares += share, pull += shape * share, bend += shape * share * (1.0 - share);
+      curvature[pack] =
+          tiles_.masked(pack, (1.0 - 2.0 * share / tiles_.used[pack]) / variance[pack]);
     });
     const double n = double(tiles_.length), h = 1e-3, gammas = log_gammas(a);
     if (learn) {
@@ -48,14 +47,10 @@ class SparsePrior : public SourcePrior {
                    own = a * sum_lanes(logs);
       const double slope_a = (up - down) / (2 * h) - own, slope_b = sum_lanes(pull) - n / 2;
       const double bend_a = std::max(own - (up - 2 * gammas + down) / (h * h), 1e-9),
-                   bend_b = sum_lanes(curvature) + 1e-9;
-      // The first steps keep α, since a mixture of sources looks more Gaussian than any of them.
+                   bend_b = sum_lanes(bend) + 1e-9;
       const double tie = std::min(a * sum_lanes(shares), 0.995 * std::sqrt(bend_a * bend_b));
       const double step_a =
-          iteration < 3
-              ? 0
-              : std::clamp((bend_b * slope_a + tie * slope_b) / (bend_a * bend_b - tie * tie), -0.7,
-                           0.7);
+          std::clamp((bend_b * slope_a + tie * slope_b) / (bend_a * bend_b - tie * tie), -0.7, 0.7);
       alpha() = std::clamp(a * std::exp(step_a), 1.01 * settings_.least_shape, 500.0);
       beta() =
           b * std::exp(std::clamp((slope_b + tie * std::log(alpha() / a)) / bend_b, -1.5, 1.5));
@@ -77,6 +72,23 @@ class SparsePrior : public SourcePrior {
   double& beta() { return hyper[1]; }
   CONJUGANT_INLINE Wide squares_of(const Packs& z, Index pack) const {
     return dot(&z[pack * tiles_.size], &z[pack * tiles_.size], tiles_.size);
+  }
+
+  // By the mean and variance of the tiles' log mean squares, with log χ² taken to add 2/size to it.
+  void start(const Packs& z) {
+    Wide logs = 0.0, squares = 0.0;
+    tiles_.for_each_pack([&](Index pack) {
+      const Wide level =
+          tiles_.masked(pack, log<Wide>(squares_of(z, pack) / max(tiles_.used[pack], 1.0) + 1e-14));
+      logs += level, squares += level * level;
+    });
+    const double count = double(tiles_.count), half = 0.5 * double(tiles_.size);
+    const double level = sum_lanes(logs) / count;
+    const double spread =
+        sum_lanes(squares) / count - level * level - 1 / half - 0.7 / square(half);
+    hyper.resize(2);
+    alpha() = 1 / std::max(spread, 0.2) + 0.3;
+    beta() = (alpha() - 0.3) * std::exp(level + 0.6 / half);
   }
 
   // Σ log Γ(α + n/2) - log Γ(α) over the tiles.

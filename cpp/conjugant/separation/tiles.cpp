@@ -1,6 +1,25 @@
 #include "conjugant/separation/tiles.hpp"
 
+#include "conjugant/math/triangular.hpp"
+
 namespace conjugant {
+
+double total_product(const Packs& a, const Packs& b) {
+  return sum_lanes(dot(a.data(), b.data(), std::ssize(a)));
+}
+
+MatrixXd cross_products(const std::vector<Packs>& a, const std::vector<Packs>& b) {
+  constexpr Index block = 1024 / lane_count<Wide>;  // so that they stay in the cache
+  const Index length = std::ssize(a[0]);
+  MatrixXd result = MatrixXd::Zero(a.size(), b.size());
+  for (Index first = 0; first < length; first += block) {
+    check_interrupt();
+    for (Index j = 0; j < result.rows(); ++j)
+      for (Index k = 0; k < result.cols(); ++k)
+        result(j, k) += sum_lanes(dot(&a[j][first], &b[k][first], std::min(block, length - first)));
+  }
+  return result;
+}
 
 // Calls f(pack, slot, lane, the coefficient's position).
 template <class F>
@@ -10,7 +29,7 @@ void Tiles::for_each_slot(F f) const {
       f(tile / lane_count<Wide>, slot, tile % lane_count<Wide>, slots_[tile * size + slot]);
 }
 
-Tiles::Tiles(Index n, const Tiling& tiling)
+Tiles::Tiles(Index n, const Tiling& tiling, const Basis& basis)
     : length(n),
       frame(tiling.frame),
       size(tiling.size),
@@ -22,12 +41,11 @@ Tiles::Tiles(Index n, const Tiling& tiling)
   for_each_slot([&](Index pack, Index, Index i, Index) { lanes(used[pack])[i] += 1; });
   for (Index tile = 0; tile < count; ++tile)
     how_many[Index(lane(used[tile / lane_count<Wide>], tile % lane_count<Wide>))] += 1;
-  ones = analyse(MatrixXd::Ones(length, 1));
+  ones = analyse(MatrixXd::Ones(length, 1), basis);
 }
 
-Packs Tiles::analyse(MatrixXd series) const {
+Packs Tiles::analyse(MatrixXd series, const Basis& transform) const {
   const Index channels = series.cols();
-  const Basis transform(length, frame);
   Packs result(packs * size * channels, 0.0);
   for (Index c = 0; c < channels; ++c) {
     check_interrupt();

@@ -16,6 +16,10 @@ namespace conjugant {
 
 using Packs = std::vector<Wide>;
 
+// Σ a b over all entries and lanes, and that for each pair of an a and a b.
+double total_product(const Packs& a, const Packs& b);
+MatrixXd cross_products(const std::vector<Packs>& a, const std::vector<Packs>& b);
+
 // Which coefficients share a tile.
 struct Tiling {
   Index frame;  // of the Basis
@@ -26,10 +30,10 @@ struct Tiling {
 class Tiles {
  public:
   // The tiling must outlive this.
-  Tiles(Index length, const Tiling& tiling);
+  Tiles(Index length, const Tiling& tiling, const Basis& basis);
 
   // From series with a column for each channel, and back.
-  Packs analyse(MatrixXd series) const;
+  Packs analyse(MatrixXd series, const Basis& basis) const;
   MatrixXd synthesise(const Packs& coefficients, const Basis& basis) const;
 
   // Calls f(pack), and hears Ctrl-C.

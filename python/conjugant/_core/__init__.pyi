@@ -193,17 +193,33 @@ class SeparationStart(_Record):
 class SeparationResult(_Record):
     loadings: Array
     noise: Array
-    log_likelihood: Array
+    log_likelihood: float
     sources: Array
     source_variances: Array
     hyper: Array
     variances: Array
 
+class PairErrors(_Record):
+    expected: Array
+    measured: Array
+    robust: Array
+    drift: Array
+    noise: Array
+    noise_variance: Array
+    floors: Array
+
 class NoiseFreeFit(_Record):
-    loadings: Array
-    log_densities: Array
-    information: Array
-    noise_statistic: float
+    unmixing: Array
+    centres: Array = ...
+    hyper: Array = ...
+    log_likelihood: float = 0
+    errors: PairErrors = ...
+    prominences: Array = ...
+
+class FactorFit(_Record):
+    noise: Array
+    filters: Array
+    misfit: float
 
 class GaussianMethod(Enum):
     gibbs = 0
@@ -224,8 +240,10 @@ def run_separation(
     x: Array, model: TiledModel, starts: list[SeparationStart], schedule: Schedule, /
 ) -> list[SeparationResult]: ...
 def fit_noise_free(
-    x: Array, models: list[TiledModel], rotations: list[Array], iterations: int, /
+    xs: list[Array], models: list[TiledModel], starts: list[NoiseFreeFit], steps: int, /
 ) -> list[NoiseFreeFit]: ...
+def most_non_gaussian(white: Array, /) -> Array: ...
+def fit_factors(covariance: Array, factors: int, start: Array, /) -> FactorFit: ...
 def run_gaussian(
     problem: GaussianProblem, method: GaussianMethod, schedule: Schedule, /
 ) -> tuple[Array, Array, Array, Array]: ...

@@ -48,7 +48,7 @@ class SourceSeparation(Parametrised):
     sources : "auto", SparseSources, MixtureSources or GaussianSources
     noise : str, matrix, InverseGamma or InverseWishart, optional
         "diagonal", "isotropic", "full" or "none", a known covariance, or its prior. The default is
-        "diagonal", except that a square mixture keeps its noise term only if the data show one.
+        "diagonal", except that a square mixture is denoised only if the data show noise.
     mixing, mean : array_like or normal distribution, optional
         A value or a prior, in the units of X. By default, a weak prior scaled to the data.
     prior : MatrixNormalInverseWishart, optional
@@ -129,11 +129,13 @@ class SourceSeparation(Parametrised):
         draws: int | None = None,
         chains: int | None = None,
         warmup: int | None = None,
-        thin: int = 1,
+        thin: int | None = None,
         progress: bool | None = None,
         rng: Seed = None,
     ) -> SeparationDraws:
         """The posterior of the parameters and the sources.
+
+        For sparse and mixture sources, the draws are widened to their measured error.
 
         Parameters
         ----------
@@ -141,7 +143,10 @@ class SourceSeparation(Parametrised):
         draws, chains, warmup : int, optional
             By default 4 chains of 1,000 draws after 200 sweeps, which start apart. The room model
             runs 2 chains of 40 draws after 10 sweeps, which start at `find_map`'s estimate.
-        thin, progress, rng
+        thin : int, optional
+            Sweeps for each draw. If this and `draws` are left out, chains of sparse or mixture
+            sources that have not converged with 1 go on with as many as they need, up to 32.
+        progress, rng
             As in `Regression.sample`.
 
         Returns
@@ -155,14 +160,16 @@ class SourceSeparation(Parametrised):
             stages.DRAWS if draws is None else draws,
             stages.CHAINS if chains is None else chains,
             stages.WARMUP if warmup is None else warmup,
-            thin,
+            1 if thin is None else thin,
             progress,
             rng,
         )
         if room:
             outcome = rooms.sample(room, self._spec.n_sources, schedule)
         else:
-            outcome = instantaneous.sample(self._spec, samples, schedule)
+            outcome = instantaneous.sample(
+                self._spec, samples, schedule, draws is None and thin is None
+            )
         return SeparationDraws._of(replace(outcome, notes=[*notes, *outcome.notes]))
 
     def find_map(
@@ -171,8 +178,8 @@ class SourceSeparation(Parametrised):
         """A fast point estimate. Its `method` says which.
 
         In a room, and for Gaussian sources, it climbs to a posterior mode. For sparse and mixture
-        sources the joint mode would drive the noise to 0, so it is the mean of a short chain from
-        the noise-free maximum likelihood.
+        sources it is the maximum likelihood or, where denoising is worth it, the mean of a short
+        chain from there: the joint mode would drive the noise to 0.
 
         Parameters
         ----------

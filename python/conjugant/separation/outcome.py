@@ -60,6 +60,7 @@ class Outcome:
     sources_sd: Array | None = None
     modes: Sequence[Sequence[int]] = ()
     problems: Sequence[str] = ()
+    widening: float = 1.0
 
 
 def count_note(scores: dict[int, float], digits: int) -> str:

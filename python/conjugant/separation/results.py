@@ -9,7 +9,6 @@ import numpy as np
 from conjugant import frames
 from conjugant._arguments import as_positions
 from conjugant._typing import Array, ArrayLike, Selection
-from conjugant.results.diagnostics import warn
 from conjugant.results.draws import Draws
 from conjugant.results.result import Estimate
 from conjugant.results.summary import Axes, Summary
@@ -64,7 +63,10 @@ class Separated:
 
     @property
     def noise(self) -> str:
-        """The form of the sensor noise: "diagonal", "isotropic", "full", "known" or "none"."""
+        """The form of the sensor noise: "diagonal", "isotropic", "full", "known" or "none".
+
+        "none" is also what is said of a square mixture whose data show no noise.
+        """
         return self._noise
 
     @property
@@ -107,13 +109,24 @@ class SeparationDraws(Separated, Draws):
     group alone. Gaussian sources add "source_cov" and "total_cov", which is that of a row of X.
     """
 
-    __slots__ = ("_modes", "_noise", "_scores", "_separator", "_sources", "_sources_sd")
+    __slots__ = (
+        "_modes",
+        "_noise",
+        "_scores",
+        "_separator",
+        "_sources",
+        "_sources_sd",
+        "_widening",
+    )
     _sources_sd: Array
     _modes: list[list[int]]
+    _widening: float
 
     @classmethod
     def _of(cls, outcome: Outcome) -> Self:
-        own = {name: getattr(outcome, name) for name in ("modes", "problems", "sources_sd")}
+        own = {
+            name: getattr(outcome, name) for name in ("modes", "problems", "sources_sd", "widening")
+        }
         draws: Self = cls._from_state(_shared_state(outcome) | own)
         draws._warn()
         return draws
@@ -124,6 +137,14 @@ class SeparationDraws(Separated, Draws):
         return np.broadcast_to(self._sources_sd, self._sources.shape)
 
     @property
+    def widening(self) -> float:
+        """The factor by which the intervals of "mixing" were widened, to reach its measured error.
+
+        It is a geometric mean over the entries, and 1 where the draws are the chains' own.
+        """
+        return self._widening
+
+    @property
     def modes(self) -> list[list[int]]:
         return [list(mode) for mode in self._modes]
 
@@ -131,16 +152,6 @@ class SeparationDraws(Separated, Draws):
         """As `Draws.summary`, of the chains in the first mode."""
         values = {name: draws[self._modes[0]] for name, draws in self.items()}
         return Draws.summary(self._from_state(self._state() | {"values": values}), prob)
-
-    def _warn(self) -> None:
-        if len(self.problems) == 1 and self.problems[0].startswith("noise_cov"):
-            warn(
-                f"The chains agree on the mixing matrix, but not yet on {self.problems[0]}. With"
-                " few sensors to spare, the noise is hard to tell from the sources' quietest parts."
-                " Run longer (draws=, thin=) if you need its intervals."
-            )
-        else:
-            super()._warn()
 
     def _state(self) -> dict[str, Any]:
         return super()._state() | {

@@ -29,9 +29,18 @@ class TiledSources(Parametrised):
         """The core's side of this prior, with its hyperpriors."""
         raise NotImplementedError
 
-    def _with_signs(self, hyper: Array, signs: Array) -> Array:
-        """The hyperparameters, a row for each source, of the sources times these signs."""
-        return hyper
+    def _scaled(self, hyper: Array, factors: Array) -> Array:
+        """The hyperparameters, a row for each source, of the sources times these factors."""
+        raise NotImplementedError
+
+    @property
+    def _is_spectral(self) -> bool:
+        return False
+
+    @property
+    def _sees_floor(self) -> bool:
+        """Whether it tells a quiet stretch or band from a single value that is near 0."""
+        return False
 
     @property
     def _fewest_rows(self) -> int:
@@ -98,6 +107,17 @@ class SparseSources(TiledSources):
         """β is Gamma(0.1, rate 0.1), and log α is N(0, 1.5²). Below α = 0.15 variances overflow."""
         return SparseFamily(rate_shape=0.1, rate_rate=0.1, log_shape_sd=1.5, least_shape=0.15)
 
+    def _scaled(self, hyper: Array, factors: Array) -> Array:
+        return np.asarray(hyper * factors[:, None] ** np.array([0, 2]))
+
+    @property
+    def _is_spectral(self) -> bool:
+        return bool(self.basis != "time")
+
+    @property
+    def _sees_floor(self) -> bool:
+        return self._is_spectral or self.tile > 1
+
     @property
     def _fewest_rows(self) -> int:
         return max(16 * int(np.prod(self.tile)), 4 * int(self.frame or 0))
@@ -139,9 +159,8 @@ class MixtureSources(TiledSources):
             components=self.components, concentration=1.0, mean_variance=4.0, shape=1.0, scale=0.01
         )
 
-    def _with_signs(self, hyper: Array, signs: Array) -> Array:
-        weights, means, variances = np.hsplit(hyper, 3)
-        return np.hstack([weights, means * signs[:, None], variances])
+    def _scaled(self, hyper: Array, factors: Array) -> Array:
+        return np.asarray(hyper * factors[:, None] ** np.repeat([0, 1, 2], self.components))
 
 
 class GaussianSources(Parametrised):

@@ -1,4 +1,4 @@
-"""Settles what the user left open: the number of sources, their prior and the noise."""
+"""Checks the recording against the arguments, and settles the number of sources."""
 
 from __future__ import annotations
 
@@ -6,59 +6,34 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from conjugant._core import LoadingPrior, NoiseForm, NoisePrior
-from conjugant._typing import Array
-from conjugant.distributions.matrix_normal import MatrixNormal
-from conjugant.distributions.multivariate_normal import MultivariateNormal
+from conjugant._core import LoadingPrior, NoisePrior
+from conjugant._typing import Array, Mask
+from conjugant.frames import Names
 from conjugant.separation.instantaneous import beliefs
-from conjugant.separation.instantaneous.selection import QuickFit, Whitened, count_sources
+from conjugant.separation.instantaneous.equaliser import find_equalisers
+from conjugant.separation.instantaneous.factors import FactorAnalysis, Factors
+from conjugant.separation.instantaneous.glitches import find_glitches, unexplained
+from conjugant.separation.instantaneous.quick_fit import Fitter
+from conjugant.separation.instantaneous.selection import choose
 from conjugant.separation.instantaneous.spec import MOST_SOURCES, Spec
+from conjugant.separation.instantaneous.views import Views
 from conjugant.separation.outcome import count_note
-from conjugant.separation.recording import Recording, Samples
-from conjugant.separation.sources import GaussianSources, SparseSources, TiledSources
+from conjugant.separation.recording import Recording, Samples, Sensors
+from conjugant.separation.sources import GaussianSources
 
 
 @dataclass(frozen=True)
 class Setting:
     """The recording and the priors that every kind of source needs, in standardised units."""
 
-    recording: Recording
+    recording: Recording  # of the rows without a glitch
+    glitches: Mask | None
     loadings: LoadingPrior
     noise: NoisePrior
     units: Array  # of the sources
+    fitter: Fitter | None  # None for Gaussian sources
     scores: dict[int, float] | None
     notes: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class TiledChoice:
-    sources: TiledSources
-    noise: NoisePrior
-    whitened: Whitened
-    first: QuickFit | None  # the fit that the choice took, if it can start a chain
-    notes: tuple[str, ...]
-
-
-def _stated_count(spec: Spec, p: int) -> int | None:
-    if spec.n_sources is not None:
-        return spec.n_sources
-    if spec.prior is not None:
-        return int(spec.prior._loc.shape[-2] - 1)
-    if isinstance(spec.mixing, MultivariateNormal):
-        return max(spec.mixing.event_shape[0] // p, 1)
-    if isinstance(spec.mixing, MatrixNormal):
-        return spec.mixing.event_shape[-1]
-    return None if spec.mixing is None else int(spec.mixing.shape[-1])
-
-
-def _count_scores(spec: Spec, z: Array) -> dict[int, float]:
-    if spec.is_gaussian:
-        raise ValueError(
-            "give n_sources: Gaussian sources cannot be told from noise by their shape"
-        )
-    if z.shape[1] > MOST_SOURCES:
-        raise ValueError(f"give n_sources: it can be chosen for at most {MOST_SOURCES} sensors")
-    return count_sources(z)
 
 
 def _rank_notes(spec: Spec, recording: Recording, m: int) -> list[str]:
@@ -72,19 +47,83 @@ def _rank_notes(spec: Spec, recording: Recording, m: int) -> list[str]:
     return [f"{deficiency}, so the fit uses channels {recording.sensors.kept.tolist()}."]
 
 
-def settle(spec: Spec, samples: Samples) -> Setting:
-    recording = Recording.of(samples, skips_silence=not spec.is_gaussian)
+def _glitch_notes(glitches: Mask | None, sensors: Sensors) -> list[str]:
+    if glitches is None:
+        return []
+    counts = glitches.sum(0)
+    listed = ", ".join(f"{counts[i]} of {sensors.label(int(i))}" for i in np.flatnonzero(counts))
+    return [
+        f"Some values are dropouts or lone spikes: {listed}. Their rows were left out of the fit,"
+        " and the sources there are from the other channels."
+    ]
+
+
+def _recording(spec: Spec, whole: Samples) -> Recording:
+    recording = Recording.of(whole, skips_silence=not spec.is_gaussian)
     if (constant := recording.sensors.unexplained).size:
         raise ValueError(f"channel {constant[0]} of X is constant, so it records nothing; drop it")
     if spec.noise == "isotropic" and not recording.sensors.deficiency:
         recording = recording.on_one_scale()  # equal noise in the user's units needs that
+    return recording
+
+
+def _count(z: Array, analysis: FactorAnalysis) -> tuple[Factors, dict[int, float]]:
+    """By the analysis, unless z as it is has fewer sources, and channels enough to be sure.
+
+    An equaliser shows sources that a filter has made look normal, but it also raises clicks and the
+    images of resampling.
+    """
+    factors, scores = analysis.count()
+    if analysis.is_filtered:
+        plain, its_scores = FactorAnalysis(z, is_filtered=True).count()
+        if len(plain.spare) > max(len(factors.spare), 2):
+            return analysis.fit(len(plain.filters)), its_scores
+    return factors, scores
+
+
+def _fitter(spec: Spec, z: Array, m: int | None) -> tuple[Fitter, dict[int, float] | None]:
+    """For m sources, or for the likeliest number, with the score of each."""
+    p = z.shape[1]
+    if m is None and p > MOST_SOURCES:
+        raise ValueError(f"give n_sources: it can be chosen for at most {MOST_SOURCES} sensors")
+    equalisers = find_equalisers(z)
+    views = Views.of(z, equalisers)
+    analysis = FactorAnalysis(views.in_time[0].z, is_filtered=equalisers is not None)
+    factors, scores = (analysis.fit(min(m, p)), None) if m else _count(z, analysis)
+    if spec.sources is not None or not spec.is_open or (m or 0) > p:
+        views = Views.of(z, None)  # what the user has said is about the recording as it is
+    return Fitter(views, factors), scores
+
+
+def settle(spec: Spec, samples: Samples) -> Setting:
+    m = spec.stated_count(samples.width)
+    if m is None and spec.is_gaussian:
+        raise ValueError(
+            "give n_sources: Gaussian sources cannot be told from noise by their shape"
+        )
+    x = samples.read()
+    suspects = None if spec.is_gaussian else find_glitches(x)
+    setting = _setting(spec, m, x, samples.names, suspects)
+    if suspects is None or setting.fitter is None or setting.fitter.m < len(setting.units):
+        return setting
+    loadings = choose(setting.fitter, None).loadings
+    glitches = unexplained(suspects, x, setting.recording.sensors, loadings)
+    if glitches is not None and np.array_equal(glitches, suspects):
+        return setting
+    return _setting(spec, m, x, samples.names, glitches)
+
+
+def _setting(spec: Spec, m: int | None, x: Array, names: Names, glitches: Mask | None) -> Setting:
+    recording = _recording(spec, Samples(x if glitches is None else x[~glitches.any(1)], names))
+    fitter, scores = None, None
     sensors, p = recording.sensors, recording.z.shape[1]
-    scores, notes = None, []
-    if (m := _stated_count(spec, len(sensors.scale))) is None:
-        scores = _count_scores(spec, recording.z)
-        m = max(scores, key=scores.__getitem__)
-        notes.append(count_note(scores, 0))
-    notes += _rank_notes(spec, recording, m) + recording.silence_notes()
+    notes = _rank_notes(spec, recording, m or 1) + recording.silence_notes()
+    notes += _glitch_notes(glitches, sensors)
+    if m is None or not spec.is_gaussian:
+        fitter, scores = _fitter(spec, recording.z, m)
+        m = m or fitter.m
+    if scores:
+        notes.insert(0, count_note(scores, 0))
     if spec.noise == "none" and (p != m or spec.is_gaussian):
         raise ValueError(
             f'noise="none" needs sparse or mixture sources, as many as the {p} independent channels'
@@ -94,29 +133,4 @@ def settle(spec: Spec, samples: Samples) -> Setting:
     stated = beliefs.source_units(sources, m) if isinstance(sources, GaussianSources) else None
     loadings, units = beliefs.loading_prior(spec, centre, scale, m, stated)
     noise = beliefs.noise_prior(spec.noise or "diagonal", scale, "noise")
-    return Setting(recording, loadings, noise, units, scores, tuple(notes))
-
-
-def choose_tiled(
-    setting: Setting, sources: TiledSources | None, noise_is_open: bool
-) -> TiledChoice:
-    p, m = setting.recording.z.shape[1], len(setting.units)
-    whitened = Whitened(setting.recording.z, min(m, p))
-    first, noise, notes = None, setting.noise, []
-    tests_noise = noise_is_open and p == m
-    if sources is None:
-        first = whitened.choose()
-        sources = first.sources
-        if p < m:  # only sparse tiles can tell more sources apart than there are sensors
-            is_apt = isinstance(sources, SparseSources) and sources.basis == "time"
-            first, sources = None, sources if is_apt else SparseSources()
-        notes.append(f"Chose the prior {sources!r}.")
-    elif tests_noise:
-        first = whitened.fit([sources], [np.eye(m)])[0]
-    if tests_noise and first is not None and not whitened.shows_noise(first):
-        noise = beliefs.weak_noise(NoiseForm.none, p)
-        notes.append(
-            "The data show no sensor noise, so the model has none, and its intervals assume that."
-            ' If there is some, give noise="diagonal".'
-        )
-    return TiledChoice(sources, noise, whitened, first, tuple(notes))
+    return Setting(recording, glitches, loadings, noise, units, fitter, scores, tuple(notes))

@@ -8,12 +8,13 @@ import numpy as np
 
 from conjugant import _factors
 from conjugant._core import LoadingPrior, NoiseForm, NoisePrior, SeparationStart
-from conjugant._typing import Array, ArrayLike, Positions
+from conjugant._typing import Array, ArrayLike, Mask, Positions
 from conjugant.results.schedule import Schedule
 from conjugant.results.summary import Axes
 from conjugant.separation.instantaneous import tiled
+from conjugant.separation.instantaneous.equaliser import Equaliser
 from conjugant.separation.instantaneous.gaussian import reference_signals
-from conjugant.separation.instantaneous.selection import tiled_model
+from conjugant.separation.instantaneous.glitches import by_pattern, find_glitches, unexplained
 from conjugant.separation.outcome import Separator
 from conjugant.separation.recording import Samples, is_audible, with_silence
 from conjugant.separation.sources import GaussianSources, SourcePrior, TiledSources
@@ -30,8 +31,10 @@ class InstantaneousSeparator(Separator):
     noise: Array  # zeros if there is none
     prior: SourcePrior
     # For Gaussian sources: the mean and a root of the covariance of the map from (1, s₀, z) to each
-    # source, and its conditional variance. For the others: their hyperparameters.
+    # source, and its conditional variance. For the others, unless their filter is linear: their
+    # hyperparameters and, with an equaliser, the μ of its rows.
     details: tuple[Array, ...]
+    equaliser: Equaliser | None
     echoes = False
 
     def axes(self) -> Axes:
@@ -64,16 +67,7 @@ class InstantaneousSeparator(Separator):
             }
 
     def _linear_filter(self) -> Array:
-        """From z less μ to s."""
-        mixing = self.loadings[:, 1:]
-        if mixing.shape[0] < mixing.shape[1]:
-            return np.asarray(np.linalg.solve(mixing @ mixing.T + self.noise, mixing).T)
-        whitener = (
-            np.linalg.inv(np.linalg.cholesky(self.noise))
-            if self.noise.any()
-            else np.eye(len(mixing))
-        )
-        return np.asarray(np.linalg.pinv(whitener @ mixing) @ whitener)
+        return tiled.linear_filter(self.loadings[:, 1:], self.noise)
 
     def unmixing(self) -> Array:
         matrix = np.zeros((len(self.units), len(self.sensors.scale)))
@@ -91,30 +85,60 @@ class InstantaneousSeparator(Separator):
             spreads[rows] = _factors.squared_norm((roots.mT @ given).mT, 1).T
         return means * self.units, np.sqrt(spreads + variances) * self.units
 
-    def _tiled_sources(self, z: Array, prior: TiledSources) -> Array:
-        if not self.noise.any() or len(z) == 0:
-            return np.asarray((z - self.loadings[:, 0]) @ self._linear_filter().T)
-        # A short chain over the sources alone, with a fixed seed.
+    def _denoised(self, z: Array, level: Array, prior: TiledSources) -> Array:
+        """By a short chain over the sources alone, with a fixed seed."""
+        known = np.c_[level, self.loadings[:, 1:]]
         loadings = LoadingPrior(
-            mean=self.loadings,
-            columns=np.eye(len(self.units) + 1),
-            mean_is_known=True,
-            mixing_is_known=True,
+            mean=known, columns=np.eye(known.shape[1]), mean_is_known=True, mixing_is_known=True
         )
         noise = NoisePrior(form=NoiseForm.known, df=np.zeros(z.shape[1]), scale=self.noise)
-        model = tiled_model(len(z), prior, loadings, noise).replace(
+        model = tiled.model_of(len(z), prior, loadings, noise).replace(
             learns_sources=False, finds_spread=False, aligns=False
         )
-        start = SeparationStart(loadings=self.loadings, noise=self.noise, hyper=self.details[0])
+        start = SeparationStart(loadings=known, noise=self.noise, hyper=self.details[0])
         return tiled.run(z, model, [start], Schedule(100, 1, 30, 1, None, 0))[0].sources
 
+    def _tiled_sources(self, z: Array, prior: TiledSources) -> Array:
+        equaliser, level = self.equaliser, self.loadings[:, 0]
+        if not (self.details and self.noise.any()) or len(z) <= (
+            2 * len(equaliser.taps) if equaliser else 0
+        ):
+            return np.asarray(
+                (z - level) @ tiled.wiener_filter(self.loadings[:, 1:], self.noise)[0].T
+            )
+        if equaliser is None:
+            return self._denoised(z, level, prior)
+        even, level = equaliser.apply(z), self.details[1]
+        denoised = self._denoised(even, level, prior)
+        return equaliser.sources_of(z, self._linear_filter(), even - level, denoised)
+
+    def with_glitches(self, x: Array, glitches: Mask, *of_whole_rows: Array) -> list[Array]:
+        """The sources, and if given their sds, with the rows that have a glitch filled in."""
+        sensors, is_whole = self.sensors, np.asarray(~glitches.any(1))
+        results = [with_silence(values, is_whole) for values in of_whole_rows]
+        level, mixing = np.hsplit(sensors.expansion @ self.loadings, [1])
+        noise = sensors.expansion @ self.noise @ sensors.expansion.T
+        for is_lost, rows in by_pattern(glitches):
+            works = ~is_lost
+            z = (x[np.ix_(rows, works)] - sensors.centre[works]) / sensors.scale[works]
+            wiener, variances = tiled.wiener_filter(mixing[works], noise[np.ix_(works, works)])
+            found = (z - level[works].T) @ wiener.T, np.sqrt(variances)
+            for result, values in zip(results, found, strict=False):
+                result[rows] = values * self.units
+        return results
+
     def sources_of(self, samples: Samples, reference: ArrayLike | None) -> Array:
-        z = self.sensors.standardise(samples.read())
+        x = samples.read()
         if isinstance(self.prior, GaussianSources):
             prior = self.prior if reference is None else GaussianSources(reference)
-            return self.gaussian_sources(z, reference_signals(prior, len(z), len(self.units)))[0]
+            expected = reference_signals(prior, len(x), len(self.units))
+            return self.gaussian_sources(self.sensors.standardise(x), expected)[0]
+        if (glitches := find_glitches(x)) is not None:
+            glitches = unexplained(glitches, x, self.sensors, self.loadings)
+        z = self.sensors.standardise(x if glitches is None else x[~glitches.any(1)])
         audible = is_audible(z)
-        return with_silence(self._tiled_sources(z[audible], self.prior) * self.units, audible)
+        sources = with_silence(self._tiled_sources(z[audible], self.prior) * self.units, audible)
+        return sources if glitches is None else self.with_glitches(x, glitches, sources)[0]
 
     def without(self, samples: Samples, chosen: Positions, reference: ArrayLike | None) -> Array:
         mixing = self.in_users_units(self.loadings, self.noise)["mixing"]

@@ -11,6 +11,7 @@ from conjugant.distributions.base import Distribution
 from conjugant.distributions.gamma import InverseGamma
 from conjugant.distributions.multivariate_normal import MultivariateNormal
 from conjugant.separation.instantaneous.gaussian import reference_signals
+from conjugant.separation.instantaneous.spec import within_limit
 from conjugant.separation.sources import GaussianSources
 
 
@@ -41,6 +42,7 @@ def simulate(
         else:
             noise_cov = draw(noise)
     (p, m), source_cov = mixing.shape[-2:], draw(sources.cov)
+    within_limit(m, "prior" if joint else "mixing")
     s, errors = (
         np.moveaxis(MultivariateNormal(np.zeros(k), cov).sample(n, rng=rng), 0, -2)
         for k, cov in [(m, source_cov), (p, noise_cov)]

@@ -2,26 +2,31 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
 import numpy as np
 
 from conjugant import _core
 from conjugant._core import GaussianMethod, NoisePrior
-from conjugant._typing import Array, Seed
-from conjugant.results.diagnostics import find_problems, warn
+from conjugant._typing import Seed
+from conjugant.results.diagnostics import fewest_effective, find_problems, warn
 from conjugant.results.schedule import Schedule
-from conjugant.separation.instantaneous import beliefs, gaussian, tiled
-from conjugant.separation.instantaneous.choice import Setting, choose_tiled, settle
-from conjugant.separation.instantaneous.selection import tiled_model
+from conjugant.separation.instantaneous import beliefs, gaussian
+from conjugant.separation.instantaneous.answers import answer
+from conjugant.separation.instantaneous.choice import Setting, settle
+from conjugant.separation.instantaneous.plan import Plan
 from conjugant.separation.instantaneous.separator import InstantaneousSeparator
 from conjugant.separation.instantaneous.spec import Spec
 from conjugant.separation.outcome import Outcome
-from conjugant.separation.recording import Samples, with_silence
-from conjugant.separation.sources import GaussianSources, SourcePrior, TiledSources
+from conjugant.separation.recording import Samples
+from conjugant.separation.sources import GaussianSources
 
 DRAWS, CHAINS, WARMUP = 1000, 4, 200
 QUICK_SWEEPS = 25  # of warm-up, and again of draws, in `find_map`
+# A default run goes on towards so many effective draws a chain, at which R-hat seldom passes 1.01,
+# while the sweeps a draw, and those times rows × sources × (sensors + sources), are within these.
+AMPLE_EFFECTIVE, MOST_THINNING, MOST_WORK = 300, 32, 5_000_000
 UNIDENTIFIED = (
     "Gaussian sources under vague priors are identified only up to a rotation, and are shown along"
     " the principal axes. What the data determine is total_cov = mixing @ source_cov @ mixing.T +"
@@ -29,14 +34,9 @@ UNIDENTIFIED = (
 )
 
 
-def sample(spec: Spec, samples: Samples, schedule: Schedule) -> Outcome:
-    setting = settle(spec, samples)
-    if isinstance(spec.sources, GaussianSources):
-        outcome = _gaussian(spec, spec.sources, setting, GaussianMethod.gibbs, schedule)
-    else:
-        outcome = _tiled(spec, spec.sources, setting, schedule, finds_spread=True)
-    judged = ("total_cov", "noise_cov", "mean") if UNIDENTIFIED in outcome.notes else outcome.values
-    values = {name: outcome.values[name] for name in judged}
+def _judged(outcome: Outcome) -> Outcome:
+    names = ("total_cov", "noise_cov", "mean") if UNIDENTIFIED in outcome.notes else outcome.values
+    values = {name: outcome.values[name] for name in names}
     problems = find_problems(values, outcome.separator.axes())
     if len(modes := outcome.modes) > 1:
         problems.insert(
@@ -45,6 +45,26 @@ def sample(spec: Spec, samples: Samples, schedule: Schedule) -> Outcome:
             " and the sources are from the first",
         )
     return replace(outcome, problems=problems)
+
+
+def sample(spec: Spec, samples: Samples, schedule: Schedule, may_go_on: bool) -> Outcome:
+    """With `may_go_on`, chains that have not converged are run again with more sweeps a draw."""
+    setting = settle(spec, samples)
+    if isinstance(spec.sources, GaussianSources):
+        return _judged(_gaussian(spec, spec.sources, setting, GaussianMethod.gibbs, schedule))
+    plan = Plan.of(spec, setting, schedule)
+    run, (n, p), m = plan.runner(schedule), plan.view.z.shape, len(setting.units)
+    most = min(MOST_THINNING, MOST_WORK // (n * m * (p + m))) if may_go_on else 1
+    while True:
+        outcome = _judged(answer(plan, run(schedule), samples, schedule.rng))
+        if not outcome.problems or 2 * schedule.thin > most:
+            break
+        shortfall = AMPLE_EFFECTIVE * schedule.chains / fewest_effective(outcome.values)
+        if shortfall * schedule.thin > 3 * most:
+            break  # out of reach
+        schedule = schedule.thinned(min(schedule.thin * max(math.ceil(shortfall), 2), most))
+    note = f"The chains needed {schedule.thin} sweeps a draw."
+    return replace(outcome, notes=[*outcome.notes, *[note] * (may_go_on and schedule.thin > 1)])
 
 
 def find_map(spec: Spec, samples: Samples, progress: bool | None, rng: Seed) -> Outcome:
@@ -57,56 +77,16 @@ def find_map(spec: Spec, samples: Samples, progress: bool | None, rng: Seed) -> 
         schedule = Schedule(1, 1, gaussian.MOST_SWEEPS, 1, False, rng)
         outcome = _gaussian(spec, spec.sources, setting, method, schedule)
     else:
-        words = f"approximated by the mean of {QUICK_SWEEPS} sweeps"
         schedule = Schedule(QUICK_SWEEPS, 1, QUICK_SWEEPS, 1, progress, rng)
-        outcome = _tiled(spec, spec.sources, setting, schedule, finds_spread=False)
+        plan = Plan.of(spec, setting, schedule)
+        outcome = answer(plan, [plan.estimate(schedule)], samples, None)
+        words = (
+            "by maximum likelihood, with a linear allowance for the noise"
+            if plan.is_faint
+            else f"approximated by the mean of {QUICK_SWEEPS} sweeps"
+        )
     values = {name: draws[0].mean(0) for name, draws in outcome.values.items()}
     return replace(outcome, values=values, method=words)
-
-
-def _separator(
-    setting: Setting, prior: SourcePrior, loadings: Array, noise: Array, *details: Array
-) -> InstantaneousSeparator:
-    """At the mean of these (chain, draw, ...) values."""
-    means = loadings.mean((0, 1)), noise.mean((0, 1))
-    return InstantaneousSeparator(setting.recording.sensors, setting.units, *means, prior, details)
-
-
-def _tiled(
-    spec: Spec,
-    sources: TiledSources | None,
-    setting: Setting,
-    schedule: Schedule,
-    finds_spread: bool,
-) -> Outcome:
-    z, audible = setting.recording.z, setting.recording.audible
-    choice = choose_tiled(setting, sources, noise_is_open=spec.noise is None)
-    model = tiled_model(len(z), choice.sources, setting.loadings, choice.noise).replace(
-        aligns=not beliefs.labels_sources(setting.loadings), finds_spread=finds_spread
-    )
-    tiled.require_room(z, len(setting.units), schedule)
-    starts = tiled.find_starts(model, choice, schedule.chains, schedule.rng)
-    chains = tiled.run(z, model, starts, schedule)
-    chains, modes = tiled.combine(chains, choice.sources, model.aligns)
-
-    best = [chains[number] for number in modes[0]]
-    mean = np.mean([chain.sources for chain in best], axis=0)
-    variance = np.mean([c.source_variances + (c.sources - mean) ** 2 for c in best], axis=0)
-    loadings = np.stack([chain.loadings for chain in chains])
-    noise = np.stack([chain.noise for chain in chains])
-    separator = _separator(
-        setting, choice.sources, loadings[modes[0]], noise[modes[0]], best[0].hyper
-    )
-    return Outcome(
-        separator,
-        separator.in_users_units(loadings, noise),
-        with_silence(mean * setting.units, audible),
-        choice.noise.form.name,
-        setting.notes + choice.notes,
-        setting.scores,
-        sources_sd=with_silence(np.sqrt(variance) * setting.units, audible),
-        modes=modes,
-    )
 
 
 def _gaussian(
@@ -137,7 +117,9 @@ def _gaussian(
     maps, variances = draws.source_maps()
     deviations = (maps - maps.mean(0)).transpose(1, 2, 0) / np.sqrt(len(maps))
     details = maps.mean(0), _core.lower_root(deviations), variances.mean(0)
-    separator = _separator(setting, sources, draws.loadings, draws.noise, *details)
+    means = draws.loadings.mean((0, 1)), draws.noise.mean((0, 1))
+    sensors = setting.recording.sensors
+    separator = InstantaneousSeparator(sensors, setting.units, *means, sources, details, None)
     values = separator.in_users_units(draws.loadings, draws.noise)
     values["source_cov"] = draws.source_cov * setting.units * setting.units[:, None]
     values["total_cov"] = (

@@ -7,13 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from conjugant import _core
-from conjugant._core import LoadingPrior, NoiseForm, SeparationStart, TiledModel
+from conjugant._core import LoadingPrior, NoiseForm, NoisePrior, SeparationStart, TiledModel
 from conjugant._memory import require_memory
 from conjugant._typing import Array, Positions
 from conjugant.results.schedule import Schedule
 from conjugant.separation.instantaneous import beliefs
-from conjugant.separation.instantaneous.choice import TiledChoice
-from conjugant.separation.instantaneous.selection import clustered_directions, noise_floors
 from conjugant.separation.sources import TiledSources
 
 
@@ -22,7 +20,7 @@ class Chain(NamedTuple):
 
     loadings: Array  # (draws, p, 1 + m)
     noise: Array  # (draws, p, p)
-    log_likelihood: Array
+    log_likelihood: float
     sources: Array  # (n, m)
     source_variances: Array
     hyper: Array
@@ -33,14 +31,27 @@ class Chain(NamedTuple):
             loadings=self.loadings[..., np.r_[0, order + 1]] * np.r_[1, signs],
             sources=self.sources[:, order] * signs,
             source_variances=self.source_variances[:, order],
-            hyper=sources._with_signs(self.hyper[order], signs),
+            hyper=sources._scaled(self.hyper[order], signs),
         )
+
+
+def model_of(
+    n: int, sources: TiledSources, loadings: LoadingPrior, noise: NoisePrior
+) -> TiledModel:
+    """For a recording of n rows."""
+    tiling = _core.Tiling(*sources._layout(n))
+    return TiledModel(tiling=tiling, family=sources._family(), loadings=loadings, noise=noise)
+
+
+def noise_free_model(n: int, sources: TiledSources, m: int) -> TiledModel:
+    """For a square mixture, under weak priors."""
+    return model_of(n, sources, beliefs.weak_loadings(m, m), beliefs.weak_noise(NoiseForm.none, m))
 
 
 def require_room(z: Array, m: int, schedule: Schedule) -> None:
     n, p = z.shape
     running = min(schedule.chains, _core.get_num_threads())
-    each = 5.0 * n * m + 3.0 * schedule.draws * p * (p + m)
+    each = 5.0 * n * m + 8.0 * schedule.draws * p * (p + m)
     require_memory(n * (3.0 * p + running * (2 * p + 10 * m)) + schedule.chains * each)
 
 
@@ -82,46 +93,19 @@ def canonical(mixing: Array) -> tuple[Positions, Array]:
     )[order]
 
 
-def _towards_prior(loadings: Array, prior: LoadingPrior) -> Array:
-    loadings, expected = loadings.copy(), prior.mean[:, 1:]
-    if beliefs.is_informative(prior):
-        order, signs = matched(expected, loadings[:, 1:])
-        columns = loadings[:, 1 + order] * signs
-        loadings[:, 1:] = (
-            columns * np.linalg.norm(expected, axis=0) / np.linalg.norm(columns, axis=0)
-        )
-    return beliefs.with_known(prior, loadings)
+def wiener_filter(mixing: Array, noise: Array) -> tuple[Array, Array]:
+    """The best linear estimate of sources of variance 1, and the variances of its errors."""
+    wiener = np.linalg.lstsq(mixing @ mixing.T + noise, mixing, 1e-14)[0].T
+    return wiener, np.maximum(1 - np.sum(wiener * mixing.T, 1), 0)
 
 
-def find_starts(
-    model: TiledModel, choice: TiledChoice, chains: int, rng: np.random.Generator
-) -> list[SeparationStart]:
-    """Each chain climbs from its own random rotation, and gets its own level of noise."""
-    sources, whitened, first = choice.sources, choice.whitened, choice.first
-    p, m = model.loadings.mean[:, 1:].shape
+def linear_filter(mixing: Array, noise: Array) -> Array:
+    """From z less μ to s: it undoes the mixing with the least noise, or is the Wiener filter."""
+    p, m = mixing.shape
     if p < m:
-        directions = clustered_directions(whitened.excerpt, sources, m, chains, rng)
-        found = [np.c_[np.zeros(p), mixing] for mixing in directions]
-    else:
-        count = chains - (first is not None)
-        fits = whitened.fit(
-            [sources] * 2 * count, [whitened.random_rotation(rng) for _ in range(2 * count)]
-        )
-        best = [
-            max(pair, key=lambda fit: fit.log_likelihood)
-            for pair in zip(fits[::2], fits[1::2], strict=True)
-        ]
-        found = [fit.loadings for fit in ([first] if first else []) + best]
-    noises = [np.eye(p)] * chains
-    if model.noise.form != NoiseForm.none:
-        floors = noise_floors(whitened.excerpt, sources, [loadings[:, 1:] for loadings in found])
-        noises = [
-            beliefs.typical(model.noise, floor * np.exp(0.3 * rng.normal())) for floor in floors
-        ]
-    return [
-        SeparationStart(loadings=_towards_prior(loadings, model.loadings), noise=noise)
-        for loadings, noise in zip(found, noises, strict=True)
-    ]
+        return wiener_filter(mixing, noise)[0]
+    whitener = np.linalg.inv(np.linalg.cholesky(noise)) if p > m else np.eye(p)
+    return np.asarray(np.linalg.pinv(whitener @ mixing) @ whitener)
 
 
 def _share_a_mode(first: Chain, second: Chain) -> bool:
@@ -136,7 +120,7 @@ def _share_a_mode(first: Chain, second: Chain) -> bool:
     )
 
 
-def combine(
+def by_mode(
     chains: list[Chain], sources: TiledSources, aligns: bool
 ) -> tuple[list[Chain], list[list[int]]]:
     """The chains in one order and sign, and their numbers grouped by mode, best first."""
@@ -155,11 +139,5 @@ def combine(
                 break
         else:
             modes.append([number])
-    modes.sort(
-        key=lambda mode: (-len(mode), -np.mean([chains[i].log_likelihood.mean() for i in mode]))
-    )
-    chains = [like(chains[modes[0][0]], chain) for chain in chains]
-    if aligns:
-        rule = canonical(np.mean([chains[i].loadings[..., 1:].mean(0) for i in modes[0]], axis=0))
-        chains = [chain.reordered(*rule, sources) for chain in chains]
-    return chains, modes
+    modes.sort(key=lambda mode: (-len(mode), -np.mean([chains[i].log_likelihood for i in mode])))
+    return [like(chains[modes[0][0]], chain) for chain in chains], modes
