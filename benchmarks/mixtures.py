@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 import numpy.typing as npt
-from scipy import signal
+from scipy import signal, stats
 from scipy.io import wavfile
 from scipy.optimize import linear_sum_assignment
 
 Array = npt.NDArray[Any]
 Generator = np.random.Generator
+EEG = Path(os.environ.get("CONJUGANT_DATA", ""), "eeglab_eeg_30s.csv")
 
 
 @cache
@@ -53,6 +54,31 @@ def waveforms(rng: Generator, m: int, n: int) -> Array:
     )
 
 
+def bursts(rng: Generator, m: int, n: int) -> Array:
+    """Laplace samples whose size changes every 50 rows."""
+    return rng.laplace(size=(n, m)) * rng.lognormal(0, 0.7, (-(-n // 50), m)).repeat(50, 0)[:n]
+
+
+@cache
+def eeg() -> Array:
+    """30 s of 32 channels at 128 Hz."""
+    return np.loadtxt(EEG, delimiter=",", skiprows=1)
+
+
+@cache
+def _eeg_components() -> Array:
+    from picard import picard
+
+    found = picard(eeg().T, ortho=False, extended=True, random_state=0)[2].T
+    return np.asarray(found[:, np.argsort(-stats.kurtosis(found))[:12]])
+
+
+def eeg_components(rng: Generator, m: int) -> Array:
+    """Some of the 12 most kurtotic that Picard finds, each shifted in time to be independent."""
+    chosen = rng.permutation(_eeg_components().T)[:m]
+    return np.column_stack([np.roll(each, rng.integers(len(each))) for each in chosen])
+
+
 KINDS: dict[str, Callable[[Generator, int, int], Array]] = {
     "uniform": lambda rng, m, n: rng.uniform(size=(n, m)),
     "Laplace": lambda rng, m, n: rng.laplace(size=(n, m)),
@@ -63,6 +89,28 @@ KINDS: dict[str, Callable[[Generator, int, int], Array]] = {
         [KINDS[kind](rng, 1, n) for kind in ("uniform", "Laplace", "skewed", "bimodal")[:m]]
     ),
     "waveforms": waveforms,
+}
+
+
+def _doubled(x: Array) -> Array:
+    """With a row of zeros after each row."""
+    return np.stack([x, np.zeros_like(x)], 1).reshape(-1, x.shape[1])
+
+
+# Frequencies are in Hz at a rate of 250. The low-passes and the IIR upsampling are causal.
+FILTERS: dict[str, Callable[[Array], Array]] = {
+    "IIR band-pass": lambda x: signal.sosfiltfilt(
+        signal.butter(4, [1, 40], "band", fs=250, output="sos"), x, axis=0
+    ),
+    "FIR band-pass": lambda x: signal.oaconvolve(
+        x, signal.firwin(251, [2, 45], pass_zero=False, fs=250)[:, None], "same", axes=0
+    ),
+    "IIR low-pass": lambda x: signal.sosfilt(signal.butter(6, 30, fs=250, output="sos"), x, axis=0),
+    "FIR low-pass": lambda x: signal.lfilter(signal.firwin(41, 50, fs=250), [1], x, axis=0),
+    "IIR upsampling": lambda x: signal.sosfilt(
+        signal.cheby1(8, 0.05, 0.45, output="sos"), _doubled(x), axis=0
+    ),
+    "FIR upsampling": lambda x: signal.resample_poly(x, 3, 1, axis=0),
 }
 
 

@@ -7,18 +7,19 @@ The voices, and the EEG if it is there, come from the folder $CONJUGANT_DATA.
 
 import harness  # isort: skip
 
-import os
 import time
 import warnings
+from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
 import numpy as np
+from picard import picard
 
 import conjugant as cj
 import mixtures
 import separation_peers as peers
 from conjugant import _core
+from conjugant.sklearn import BayesianICA
 from harness import Call, Table, best_times
 
 rng = np.random.default_rng(0)
@@ -57,7 +58,7 @@ def time_sweep(table: Table, n: int, sweeps: int) -> None:
     prior = cj.SparseSources()
     frame, slots = prior._layout(n)
     y = _core.cosine_transform(x, frame, False)[slots]
-    model = cj.SourceSeparation(3, sources=prior, noise="diagonal")
+    model = cj.SourceSeparation(3, sources=prior, noise=cj.InverseGamma(0.1, scale=1e-6))
     calls: dict[str, Call] = {
         "conjugant": partial(model.sample, x, draws=sweeps - 200, chains=1, rng=rng),
         "Numba": partial(peers.sparse_sweeps(3, 4), rng, y, mixing, x.var(0) / 100, sweeps),
@@ -67,6 +68,50 @@ def time_sweep(table: Table, n: int, sweeps: int) -> None:
     table.add(f"a sweep, sparse sources, n = {n:,}, p = m = 3", times, 10)
 
 
+def time_estimates() -> None:
+    """Beside the faster of Picard's two forms, each run to convergence from three starts."""
+    cases = [
+        (
+            f"Laplace, n = {n:,}, p = {p}, m = {m}",
+            mixtures.mix(rng, rng.laplace(size=(n, m)), p, 30)[0],
+            m,
+        )
+        for n, p, m in [
+            (300, 2, 2),
+            (3000, 4, 4),
+            (10_000, 30, 3),
+            (20_000, 10, 10),
+            (200_000, 3, 3),
+        ]
+    ]
+    bursts = mixtures.mix(rng, mixtures.bursts(rng, 4, 5000), 8, 30)[0]
+    speech = mixtures.mix(rng, mixtures.speech(rng, 3), 6, 20)[0]
+    cases.append(("band-passed bursts, p = 8, m = 4", mixtures.FILTERS["IIR band-pass"](bursts), 4))
+    cases.append(("speech at 20 dB, which it denoises, p = 6, m = 3", speech, 3))
+    if mixtures.EEG.exists():
+        cases += [(f"real EEG, p = 32, m = {m}", mixtures.eeg(), m) for m in (12, 20, 32)]
+
+    def thrice(fit: Callable[..., object], *arguments: object, **options: object) -> Call:
+        return lambda: [fit(*arguments, **options, random_state=seed) for seed in range(3)]
+
+    def ours(x: harness.Array, m: int | None, random_state: int) -> BayesianICA:
+        return BayesianICA(m, random_state=random_state).fit(x)
+
+    print("\n| ms, on one thread | `BayesianICA.fit` | Picard | ratio | cost of counting |")
+    print("|---|--:|--:|--:|--:|")
+    for name, x, m in cases:
+        calls = {"ours": thrice(ours, x, m), "count": thrice(ours, x, None)}
+        calls["known"] = thrice(ours, x, ours(x, None, 0).result_.n_sources)
+        calls |= {str(o): thrice(picard, x.T, n_components=m, ortho=o) for o in (True, False)}
+        times = {key: 1e3 * seconds / 3 for key, seconds in best_times(calls, 1).items()}
+        peer = min(times["True"], times["False"])
+        ratios = (
+            f"{ratio:.1f}" + " **missed**" * (round(ratio, 1) > 2)
+            for ratio in (times["ours"] / peer, times["count"] / times["known"])
+        )
+        print(f"| {name} | {times['ours']:.3g} | {peer:.3g} | {' | '.join(ratios)} |", flush=True)
+
+
 def time_whole_runs() -> None:
     x = mixtures.mix(rng, mixtures.speech(rng, 3, 128_000, 16_000), 3, 20)[0]
     model = cj.SourceSeparation(3)
@@ -74,9 +119,8 @@ def time_whole_runs() -> None:
         ("`find_map`, 8 s of 16 kHz speech, p = m = 3", partial(model.find_map, x), 1),
         ("`sample`, the same", partial(model.sample, x, rng=0, progress=False), 20),
     ]
-    if (path := Path(os.environ.get("CONJUGANT_DATA", ""), "eeglab_eeg_30s.csv")).exists():
-        eeg = np.loadtxt(path, delimiter=",", skiprows=1)
-        call = partial(cj.SourceSeparation(20).sample, eeg, rng=0, progress=False)
+    if mixtures.EEG.exists():
+        call = partial(cj.SourceSeparation(20).sample, mixtures.eeg(), rng=0, progress=False)
         runs.append(("`sample`, 30 s of real 32-channel EEG, 20 sources", call, 60))
     print("\n| defaults, on two threads | seconds | goal |\n|---|--:|--:|")
     with harness.threads(2):
@@ -97,4 +141,5 @@ if __name__ == "__main__":
     time_gaussian(table, 100_000, 13, 2)
     time_sweep(table, 4096, 2200)
     time_sweep(table, 40_960, 700)
+    time_estimates()
     time_whole_runs()
