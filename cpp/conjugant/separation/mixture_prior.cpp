@@ -3,7 +3,7 @@
 namespace conjugant {
 namespace {
 
-// Of values of about unit size. The bins widen away from 0, so that they hold every tail.
+// The bins widen away from 0, so that they hold every tail.
 struct Histogram {
   static constexpr Index size = 128;
 

@@ -74,7 +74,7 @@ class SparsePrior : public SourcePrior {
     return dot(&z[pack * tiles_.size], &z[pack * tiles_.size], tiles_.size);
   }
 
-  // By the mean and variance of the tiles' log mean squares, with log χ² taken to add 2/size to it.
+  // By the mean and variance of the tiles' log mean squares, less the parts that χ² adds to them.
   void start(const Packs& z) {
     Wide logs = 0.0, squares = 0.0;
     tiles_.for_each_pack([&](Index pack) {

@@ -15,11 +15,11 @@ import numpy as np
 from conjugant._storage import StoredRecord
 from conjugant._typing import Array, Mask
 
-# In units of the noise spectrum's lowest level, which may be rounding or a later stage's noise:
+# The noise spectrum's lowest level may be rounding, or a later stage's noise. In units of it:
 HEADROOM = 100.0  # what is weaker than this is not raised
-STOP_BAND = 1000.0  # a spectrum with a lower peak shows no filter
-EMPTY_BAND = 30_000.0  # nor one with a lower peak a band that is empty, and not just quiet
-DEEPEST = 1e-10  # that level is at least this much of the peak, where the window leaks
+STOP_BAND = 1000.0  # a peak above this shows a filter
+EMPTY_BAND = 30_000.0  # a peak above this shows a band that is empty, and not just quiet
+DEEPEST = 1e-10  # of the peak; a lower level is the window's leakage
 SHORTEST_FRAME, LONGEST_FRAME, FEWEST_FRAMES = 32, 256, 12
 
 

@@ -100,12 +100,10 @@ class InstantaneousSeparator(Separator):
 
     def _tiled_sources(self, z: Array, prior: TiledSources) -> Array:
         equaliser, level = self.equaliser, self.loadings[:, 0]
-        if not (self.details and self.noise.any()) or len(z) <= (
-            2 * len(equaliser.taps) if equaliser else 0
-        ):
-            return np.asarray(
-                (z - level) @ tiled.wiener_filter(self.loadings[:, 1:], self.noise)[0].T
-            )
+        is_too_short = len(z) <= (2 * len(equaliser.taps) if equaliser else 0)
+        if is_too_short or not (self.details and self.noise.any()):
+            wiener = tiled.wiener_filter(self.loadings[:, 1:], self.noise)[0]
+            return np.asarray((z - level) @ wiener.T)
         if equaliser is None:
             return self._denoised(z, level, prior)
         even, level = equaliser.apply(z), self.details[1]
