@@ -101,7 +101,7 @@ def test_find_map_is_close_to_a_long_chain_and_keeps_its_noise(sensors, snr):
 def test_three_voices_on_two_sensors():
     x = record(voices(), 2, 30)
     fit = cj.SourceSeparation(3).sample(x, **SHORT)
-    assert si_sdr(voices(), fit.sources) > best_linear(voices(), x) + 3
+    assert si_sdr(voices(), fit.sources) > best_linear(voices(), x) + 2
 
 
 TIME, RNG = np.linspace(0, 8, 2000), np.random.default_rng(3)

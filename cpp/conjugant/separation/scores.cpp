@@ -161,7 +161,7 @@ PairErrors Scores::errors() const {
       all.u -= noise * all.h.col(2);
       const auto measured = jackknife<2>(runs, all);
       // No error exceeds that of a guess, which is all that a saddle gives.
-      const bool is_peak = expected(0, 0) > 0 && expected(1, 1) > 0;
+      const bool is_peak = expected(0, 0) > 0 && expected(1, 1) > 0 && drift.allFinite();
       const auto bounded = [&](double v) { return is_peak && v > 0 && v < 1 ? v : 1; };
       for (const auto& [a, b, i] : {std::tuple{j, k, 0}, std::tuple{k, j, 1}}) {
         result.expected(a, b) = bounded(expected(i, i));
