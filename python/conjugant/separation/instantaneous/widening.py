@@ -18,8 +18,8 @@ from conjugant.separation.instantaneous.tiled import linear_filter
 
 RUNS = 32
 LARGEST_STEP = 0.4  # the sd of an entry of E for a guess
-# A variance that is measured has about 6 degrees of freedom, and t's 90% interval is so much wider
-# than the normal's, squared.
+# A margin on variances for the error of the measure itself, set by the coverage of simulated
+# mixtures. It widens a 90% interval as a t with 6 degrees of freedom would.
 STUDENT = 1.4
 
 
@@ -65,9 +65,8 @@ def _targets(plan: Plan, fit: QuickFit, variances: Array) -> Array:
     # A spectral prior can trade the mixing for noise, far beyond where that trade is linear.
     is_open = plan.averages_noise and not plan.shows_noise and plan.sources._is_spectral
     targets = (fit.errors.measured + fit.errors.robust) / 2 if is_open else fit.errors.measured
-    if (
-        plan.is_faint
-    ):  # the best of many peaks is sharper than it should be, the more so if it is low
+    if plan.is_faint:
+        # The best of many peaks is sharper than it should be, the more so if it is low.
         luck = 1 / (1 - CHANCE_PEAK / np.maximum(fit.found.prominences, 1.75 * CHANCE_PEAK))
         targets = targets * np.outer(luck, luck)
     return np.maximum(
