@@ -56,7 +56,7 @@ def time_gaussian(table: Table, n: int, p: int, m: int) -> None:
 def time_sweep(table: Table, n: int, sweeps: int) -> None:
     x, _, mixing = mixtures.mix(rng, mixtures.speech(rng, 3, n), 3, 20)
     prior = cj.SparseSources()
-    frame, slots = prior._layout(n)
+    frame, slots = prior.layout(n)
     y = _core.cosine_transform(x, frame, False)[slots]
     model = cj.SourceSeparation(3, sources=prior, noise=cj.InverseGamma(0.1, scale=1e-6))
     calls: dict[str, Call] = {

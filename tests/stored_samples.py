@@ -97,10 +97,10 @@ def figures(stored):
             found["room"] = stored._separator.room.covariances[::10]
         else:
             found["unmixing"] = stored.unmixing
-    if type(stored) is cj.Fit and not isinstance(stored._model, cj.NormalModel):
+    if type(stored) is cj.Fit and "variance" not in stored:
         found["loo"] = stored.loo()
-        if isinstance(stored._model, cj.Regression):
-            found["predictive"] = stored.predictive(FRAME if stored._model._columns else X).loc
+        if "coef" in stored:
+            found["predictive"] = stored.predictive(FRAME if stored.setting.has_labels else X).loc
     if hasattr(stored, "log_likelihood") and hasattr(stored, "predictive"):
         found["log-likelihood"] = stored.log_likelihood()
     return {name: np.asarray(value).tolist() for name, value in found.items()}

@@ -40,8 +40,12 @@ def test_every_kind_of_draws_converts():
     short = {"draws": 10, "chains": 2, "rng": 0}
     for draws, name, dims in [
         (cj.NormalModel().sample(normals(3, 9), **short), "mean", ("batch_0",)),
-        (cj.MultivariateNormalModel().sample(Y, **short), "mean", ("variable",)),
-        (cj.MatrixNormalModel().sample(normals(9, 3, 2), **short), "mean", ("row", "column")),
+        (cj.MultivariateNormalModel().sample(Y, **short), "mean", ("response",)),
+        (
+            cj.MatrixNormalModel().sample(normals(9, 3, 2), **short),
+            "mean",
+            ("matrix_row", "matrix_column"),
+        ),
         (cj.SourceSeparation(1).sample(Y, **short), "mixing", ("sensor", "source")),
         (cj.Draws({"x": normals(2, 10, 3), "y": normals(2, 10, 4)}), "y", ("y_dim_0",)),
     ]:

@@ -70,7 +70,7 @@ def log_prior(priors, coef, cov):
 
 
 def evidence(fit):
-    return fit._relative_log_evidence()
+    return fit.relative_log_evidence()
 
 
 def part(rows, structure):

@@ -126,7 +126,7 @@ def test_a_uniform_prior_truncates(low, high):
     assert_close(d.mode(), np.clip(average, low, high), 1e-5)
     assert_close(d.cdf([low - 1, high + 1]), [0, 1])
     assert d.pdf(low - 1) == 0
-    free = cj.NormalModel(variance=2).update(x)._relative_log_evidence()
+    free = cj.NormalModel(variance=2).update(x).relative_log_evidence()
     assert_close(fit.log_evidence(), free + mp.log(mass / (high - low)), 1e-10)
 
 
@@ -193,7 +193,7 @@ def test_the_matrix_table(priors):
     )
 
     def evidence(fit):
-        return fit._inner._relative_log_evidence()
+        return fit.relative_log_evidence()
 
     def log_joint(values):
         given = [(priors[name], v) for name, v in values.items() if name in priors]

@@ -9,7 +9,7 @@ import pytest
 from checks import Z_LIMIT, assert_close, normals, z_of_change, z_of_mean
 from conjugant import _core
 from conjugant._core import Field, RoomPrior, RoomState
-from conjugant.results.schedule import Schedule
+from conjugant.inference.schedule import Schedule
 from conjugant.separation.rooms.frames import Frames
 
 SIZES = range(2, 7)

@@ -131,8 +131,7 @@ def calibration_with_holes(priors, fitted, replicates=250):
 @pytest.fixture
 def without_checks(monkeypatch):
     """Hundreds of short runs would spend their time on convergence checks."""
-    for module in (cj.models.sampling, cj.models.matrix_normal):
-        monkeypatch.setattr(module, "find_problems", lambda values, axes: [])
+    monkeypatch.setattr(cj.models.base, "find_problems", lambda *arguments: [])
 
 
 @each(MISSING)

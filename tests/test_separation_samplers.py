@@ -11,7 +11,7 @@ import conjugant as cj
 from checks import Z_LIMIT, normals, spd, z_of_change
 from conjugant import _core
 from conjugant._core import LoadingPrior, NoiseForm, NoisePrior
-from conjugant.results.schedule import Schedule
+from conjugant.inference.schedule import Schedule
 from conjugant.separation.instantaneous import beliefs, gaussian, tiled
 
 N, SWEEPS = 14, 12
@@ -48,7 +48,7 @@ def draw_loadings(rng, prior, noise):
 def draw_source_prior(rng, sources, tiles):
     """One source's hyperparameters, and its tiles' variances and means, under the prior
     that ships."""
-    family = sources._family()
+    family = sources.core_family()
     if isinstance(sources, cj.SparseSources):
         while (alpha := np.exp(family.log_shape_sd * rng.normal())) < family.least_shape:
             pass
@@ -81,7 +81,7 @@ def quantities(x, loadings, noise, hyper, variances):
 
 
 def tiled_change(sources, loadings, noise, mistake=lambda model: model, replicates=1200):
-    rng, (frame, slots), m = np.random.default_rng(0), sources._layout(N), len(loadings.columns) - 1
+    rng, (frame, slots), m = np.random.default_rng(0), sources.layout(N), len(loadings.columns) - 1
     tile_of = np.nonzero(slots >= 0)[0][np.argsort(slots[slots >= 0])]
     before, after = [], []
     while len(before) < replicates:

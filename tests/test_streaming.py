@@ -19,7 +19,7 @@ each_model = pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
 
 
 def assert_same(first, second, tolerance=1e-11):
-    assert_close(first._relative_log_evidence(), second._relative_log_evidence(), tolerance)
+    assert_close(first.relative_log_evidence(), second.relative_log_evidence(), tolerance)
     assert_close(
         first.predictive(X[:5]).logpdf(Y[:5]), second.predictive(X[:5]).logpdf(Y[:5]), tolerance
     )
@@ -52,7 +52,7 @@ def test_groups_update_merge_and_remove():
         (fit(head).merge(fit(tail)), whole),
         (whole.remove(X[tail], Y[tail], groups=groups[tail]), fit(head)),
     ]:
-        assert_close(found._relative_log_evidence(), expected._relative_log_evidence(), 1e-11)
+        assert_close(found.relative_log_evidence(), expected.relative_log_evidence(), 1e-11)
     with pytest.raises(ValueError, match="fewer rows"):
         whole.remove(X[:1], Y[:1], groups=[99])
     with pytest.raises(TypeError, match="give groups="):
@@ -94,8 +94,8 @@ def test_filter_is_a_fit_after_every_row(model, window, forget):
         assert_same(filtered.select(t), fit)
         faded = fit.update(X[0], Y[0], counts=0, forget=forget)
         gain = (
-            faded.update(X[t + 1], Y[t + 1], weights=weights[t + 1])._relative_log_evidence()
-            - faded._relative_log_evidence()
+            faded.update(X[t + 1], Y[t + 1], weights=weights[t + 1]).relative_log_evidence()
+            - faded.relative_log_evidence()
         )
         assert_close(filtered.log_predictive[t + 1], gain, 1e-10)
 
@@ -154,7 +154,7 @@ def test_misuse_is_refused_and_changes_nothing():
         (lambda: fit.remove(X[:1], Y[:1]).loo(), "give them all"),
         (lambda: series.remove(X, Y), "Markov"),
         (lambda: series.merge(series), "Markov"),
-        (lambda: series.update(X, Y, weights=2), "independent rows"),
+        (lambda: series.update(X, Y, counts=2), "independent rows"),
     ]:
         with pytest.raises(ValueError, match=cause):
             call()

@@ -1,68 +1,73 @@
-// The samplers of the Normal models. Problems arrive as objects whose attributes match the structs.
+// The samplers of the Normal models.
 #include "bindings/chains.hpp"
 
 #include "conjugant/models/matrix_chain.hpp"
 #include "conjugant/models/regression_chain.hpp"
-#include "conjugant/models/screen.hpp"
+#include "conjugant/sampling/screen.hpp"
 
 namespace conjugant::bindings {
 namespace {
 
-// Views of the attributes of a Python object, which must be C-contiguous float64 arrays.
-struct Fields {
-  py::handle owner;
+Matrix<const double> matrix_of(const Doubles& array) {
+  return {array.data(), array.shape(0), array.shape(1), array.shape(1), 1};
+}
 
-  bool has(const char* name) const { return !owner.attr(name).is_none(); }
-  Stack stack(const char* name, int event_ndim) const {
-    return stack_of(py::array(owner.attr(name)), event_ndim, name);
-  }
-  Matrix<const double> matrix(const char* name) const {
-    const Stack s = stack(name, 2);
-    return {reinterpret_cast<const double*>(s.data), s.rows, s.cols, s.cols, 1};
-  }
-  template <class Record>
-  std::span<const Record> records(const char* name) const {
-    const auto rows = matrix(name);
-    return {reinterpret_cast<const Record*>(rows.data), std::size_t(rows.rows)};
+// The rows of a table, as structs of doubles.
+template <class Row>
+std::span<const Row> rows_of(const Doubles& table) {
+  if (table.shape(1) * sizeof(double) != sizeof(Row)) throw py::value_error("a table is misshapen");
+  return {reinterpret_cast<const Row*>(table.data()), std::size_t(table.shape(0))};
+}
+
+// These two own the arrays of which the core's structs are views.
+struct MissingArrays {
+  Doubles is_missing, pulls, links;
+};
+
+struct RegressionArrays {
+  py::array grams, centre, basis, prior_pull, prior_precision, scale, df, start_cov, start_rho;
+  Doubles weights;
+  double mode_offset;
+  bool cov_is_known;
+  std::optional<BetaPrior> rho;
+  std::optional<MissingArrays> missing;
+
+  RegressionProblem view() const {
+    RegressionProblem problem{stack_of(grams, 2),
+                              rows_of<PieceWeight>(weights),
+                              rho,
+                              stack_of(centre, 2),
+                              stack_of(basis, 2),
+                              {stack_of(prior_pull, 2), stack_of(prior_precision, 2)},
+                              stack_of(scale, 2),
+                              stack_of(df, 0),
+                              mode_offset,
+                              cov_is_known,
+                              stack_of(start_cov, 2),
+                              stack_of(start_rho, 0),
+                              std::nullopt};
+    if (missing)
+      problem.missing = {matrix_of(missing->is_missing), matrix_of(missing->pulls),
+                         rows_of<MissingResponses::Link>(missing->links)};
+    return problem;
   }
 };
 
-RegressionProblem regression_problem(const Fields& f) {
-  RegressionProblem problem{f.stack("grams", 2),
-                            f.records<PieceWeight>("weights"),
-                            std::nullopt,
-                            f.stack("centre", 2),
-                            f.stack("basis", 2),
-                            f.stack("prior_pull", 2),
-                            f.stack("prior_precision", 2),
-                            f.stack("scale", 2),
-                            f.stack("df", 0),
-                            f.owner.attr("mode_offset").cast<double>(),
-                            f.owner.attr("cov_is_known").cast<bool>(),
-                            f.stack("start_cov", 2),
-                            f.stack("start_rho", 0),
-                            std::nullopt};
-  if (f.has("rho")) problem.rho = f.records<CorrelationPrior>("rho")[0];
-  if (f.has("links"))
-    problem.missing = {f.matrix("is_missing"), f.matrix("pulls"),
-                       f.records<MissingResponses::Link>("links")};
-  return problem;
+Shape after(Shape leading, const Shape& batch) {
+  leading.insert(leading.end(), batch.begin(), batch.end());
+  return leading;
 }
 
 // (coef, cov, rho, missing, trace). With a trace length, it finds modes.
-py::tuple run_regression(py::handle fields, py::handle batch_shape, py::handle plan,
+py::tuple run_regression(const RegressionArrays& arrays, const Shape& batch, py::handle plan,
                          Index trace_length) {
-  const RegressionProblem problem = regression_problem({fields});
+  const RegressionProblem problem = arrays.view();
   Run run(plan);
-  const Shape batch = shape_of(batch_shape);
-  Shape draws = batch, starts = batch;
-  draws.insert(draws.begin(), {run.schedule.chains, run.schedule.draws});
-  starts.insert(starts.begin(), run.schedule.chains);
+  const Shape draws = after({run.schedule.chains, run.schedule.draws}, batch);
   const Index k = problem.centre.rows, p = problem.centre.cols;
-  const auto mask = problem.missing ? problem.missing->is_missing : Matrix<const double>();
   const Output coef(draws, {k, p}), cov(draws, {p, p}), rho(draws),
-      missing(draws, {std::count(mask.data, mask.data + mask.size(), 1.0)}),
-      trace(starts, {trace_length});
+      missing(draws, {problem.missing ? problem.missing->count() : 0}),
+      trace(after({run.schedule.chains}, batch), {trace_length});
   const RegressionDraws out{coef.data, cov.data, rho.data, missing.data};
   run([&] {
     if (trace_length == 0) sample_regression(problem, batch, run.schedule, out);
@@ -71,46 +76,93 @@ py::tuple run_regression(py::handle fields, py::handle batch_shape, py::handle p
   return py::make_tuple(coef.array, cov.array, rho.array, missing.array, trace.array);
 }
 
-MatrixSide matrix_side(py::handle side) {
-  return {MatrixSide::Prior(side.attr("prior").cast<int>()), side.attr("df").cast<double>(),
-          to_eigen(side.attr("scale")), to_eigen(side.attr("start"))};
+// (mean, row_cov, col_cov, missing, trace), likewise, for a problem for each item of the batch.
+py::tuple run_matrix_normal(const std::vector<MatrixProblem>& problems, const Shape& batch,
+                            const Doubles& spreads, py::handle plan, Index trace_length) {
+  Run run(plan);
+  const Shape leading{run.schedule.chains, run.schedule.draws}, draws = after(leading, batch);
+  const Index n = problems.at(0).average.rows(), p = problems[0].average.cols();
+  Index missing_count = 0;
+  for (const MatrixProblem& problem : problems) missing_count += problem.missing_count();
+  const Output mean(draws, {n, p}), rows(draws, {n, n}), cols(draws, {p, p}),
+      missing(leading, {missing_count}), trace(after({run.schedule.chains}, batch), {trace_length});
+  const MatrixDraws out{mean.data, rows.data, cols.data, missing.data};
+  run([&] {
+    if (trace_length == 0) sample_matrix_normal(problems, spreads.data(), run.schedule, out);
+    else
+      maximise_matrix_normal(problems, spreads.data(), run.schedule, out, trace.data, trace_length);
+  });
+  return py::make_tuple(mean.array, rows.array, cols.array, missing.array, trace.array);
 }
 
-// (mean, row_cov, col_cov, trace). For the mode it uses the first spread, and the warm-up as its
-// limit.
-py::tuple run_matrix_normal(py::handle f, const Doubles& spreads, py::handle plan, bool find_mode) {
-  MatrixProblem problem{f.attr("count").cast<double>(),
-                        to_eigen(f.attr("average")),
-                        {},
-                        matrix_side(f.attr("rows")),
-                        matrix_side(f.attr("cols")),
-                        MatrixProblem::Prior(f.attr("mean_prior").cast<int>()),
-                        to_eigen(f.attr("prior_mean")),
-                        to_eigen(f.attr("row_root")),
-                        to_eigen(f.attr("col_root")),
-                        to_eigen(f.attr("precision"))};
-  for (const py::handle deviation : f.attr("deviations"))
-    problem.deviations.push_back(to_eigen(deviation));
-  Run run(plan);
-  const Shape draws{run.schedule.chains, run.schedule.draws};
-  const Index n = problem.average.rows(), p = problem.average.cols();
-  const Output mean(draws, {n, p}), rows(draws, {n, n}), cols(draws, {p, p});
-  const MatrixDraws out{mean.data, rows.data, cols.data};
-  std::vector<double> trace;
-  run([&] {
-    if (find_mode)
-      trace = maximise_matrix_normal(problem, *spreads.data(), run.schedule.warmup, out);
-    else sample_matrix_normal(problem, spreads.data(), run.schedule, out);
-  });
-  return py::make_tuple(mean.array, rows.array, cols.array,
-                        Doubles(std::ssize(trace), trace.data()));
+void bind_regression(py::module_& module) {
+  Record<BetaPrior>(module, "BetaPrior")
+      .field("a", &BetaPrior::a)
+      .field("b", &BetaPrior::b)
+      .field("low", &BetaPrior::low)
+      .field("high", &BetaPrior::high);
+  Record<MissingArrays>(module, "MissingResponses")
+      .field("is_missing", &MissingArrays::is_missing)
+      .field("pulls", &MissingArrays::pulls)
+      .field("links", &MissingArrays::links);
+  using Problem = RegressionArrays;
+  Record<Problem>(module, "RegressionProblem")
+      .field("grams", &Problem::grams)
+      .field("weights", &Problem::weights)
+      .field("rho", &Problem::rho)
+      .field("centre", &Problem::centre)
+      .field("basis", &Problem::basis)
+      .field("prior_pull", &Problem::prior_pull)
+      .field("prior_precision", &Problem::prior_precision)
+      .field("scale", &Problem::scale)
+      .field("df", &Problem::df)
+      .field("mode_offset", &Problem::mode_offset)
+      .field("cov_is_known", &Problem::cov_is_known)
+      .field("start_cov", &Problem::start_cov)
+      .field("start_rho", &Problem::start_rho)
+      .field("missing", &Problem::missing);
+  module.def("run_regression", run_regression);
+}
+
+void bind_matrix_normal(py::module_& module) {
+  using Kind = MatrixMean::Kind;
+  py::native_enum<Kind>(module, "MeanKind", "enum.Enum")
+      .value("known", Kind::known)
+      .value("flat", Kind::flat)
+      .value("kronecker", Kind::kronecker)
+      .value("dense", Kind::dense)
+      .finalize();
+  Record<MatrixMean>(module, "MatrixMean")
+      .field("kind", &MatrixMean::kind)
+      .field("centre", &MatrixMean::centre)
+      .optional("row_root", &MatrixMean::row_root)
+      .optional("col_root", &MatrixMean::col_root)
+      .optional("precision", &MatrixMean::precision);
+  Record<MatrixSide>(module, "MatrixSide")
+      .field("name", &MatrixSide::name)
+      .field("kind", &MatrixSide::kind)
+      .field("df", &MatrixSide::df)
+      .field("scale", &MatrixSide::scale)
+      .field("start", &MatrixSide::start);
+  Record<IncompleteMatrix>(module, "IncompleteMatrix")
+      .field("guess", &IncompleteMatrix::guess)
+      .field("is_missing", &IncompleteMatrix::is_missing);
+  Record<MatrixProblem>(module, "MatrixProblem")
+      .field("count", &MatrixProblem::count)
+      .field("average", &MatrixProblem::average)
+      .field("deviations", &MatrixProblem::deviations)
+      .field("incomplete", &MatrixProblem::incomplete)
+      .field("mean", &MatrixProblem::mean)
+      .field("rows", &MatrixProblem::rows)
+      .field("cols", &MatrixProblem::cols);
+  module.def("run_matrix_normal", run_matrix_normal);
 }
 
 }  // namespace
 
 void bind_chains(py::module_& module) {
-  module.def("run_regression", run_regression);
-  module.def("run_matrix_normal", run_matrix_normal);
+  bind_regression(module);
+  bind_matrix_normal(module);
   module.def("screen_chains", [](const Doubles& values) {
     const Output concern({values.shape(2)});
     run(values.size(), [&] {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bindings/records.hpp"
-#include "conjugant/models/chains.hpp"
+#include "conjugant/sampling/chains.hpp"
 
 namespace conjugant::bindings {
 

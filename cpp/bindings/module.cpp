@@ -6,7 +6,7 @@ void bind_runtime(py::module_&);
 void bind_math(py::module_&);
 void bind_random(py::module_&);
 void bind_distributions(py::module_&);
-void bind_models(py::module_&);
+void bind_engine(py::module_&);
 void bind_chains(py::module_&);
 void bind_separation(py::module_&);
 void bind_rooms(py::module_&);
@@ -22,7 +22,7 @@ CONJUGANT_MODULE(CONJUGANT_LEVEL, module) {
   bind_math(module);
   bind_random(module);
   bind_distributions(module);
-  bind_models(module);
+  bind_engine(module);
   bind_chains(module);
   bind_separation(module);
   bind_rooms(module);

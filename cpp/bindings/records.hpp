@@ -66,7 +66,8 @@ class Record {
   Record& field(const char* name, T Struct::* member, bool is_needed = true) {
     type_.def_property_readonly(name, [member](const Struct& self) { return self.*member; });
     (*fields_)[name] = {
-        [member](Struct& self, py::handle value) { self.*member = value.cast<T>(); }, is_needed};
+        [member](Struct& self, py::handle value) { self.*member = converted<T>(value); },
+        is_needed};
     return *this;
   }
   // One that may be left at the struct's default.
@@ -81,6 +82,17 @@ class Record {
     bool is_needed;
   };
   using Fields = std::map<std::string, Field>;
+
+  // GCC warns falsely of an uninitialised value in pybind11's own conversion of an enum.
+  template <class T>
+  static T converted(py::handle value) {
+    if constexpr (std::is_enum_v<T>) {
+      if (!py::isinstance<T>(value)) throw py::cast_error();
+      return T(value.attr("value").cast<int>());
+    } else {
+      return value.cast<T>();
+    }
+  }
 
   static Struct with(const Fields& fields, Struct record, const py::kwargs& given) {
     for (const auto& [key, value] : given) {

@@ -3,6 +3,7 @@
 from conjugant import priors
 from conjugant._config import __version__, get_num_threads, set_num_threads, show_config
 from conjugant._memory import TooLargeError
+from conjugant._warnings import ConvergenceWarning
 from conjugant.correlation import Intraclass, Markov
 from conjugant.covariance import Covariance
 from conjugant.distributions.conjugate_priors import (
@@ -20,15 +21,15 @@ from conjugant.distributions.multivariate_t import MultivariateT
 from conjugant.distributions.normal import Normal
 from conjugant.distributions.student_t import StudentT
 from conjugant.distributions.wishart import InverseWishart, Wishart
-from conjugant.models.bayes_factor import log_bayes_factor
-from conjugant.models.fit import Fit
-from conjugant.models.forecast import lagged
+from conjugant.inference.forecast import lagged
 from conjugant.models.matrix_normal import MatrixNormalModel
-from conjugant.models.normal import MultivariateNormalModel, NormalModel
+from conjugant.models.multivariate_normal import MultivariateNormalModel
+from conjugant.models.normal import NormalModel
 from conjugant.models.potency import AssayWarning, relative_potency
 from conjugant.models.regression import Regression
-from conjugant.results.diagnostics import ConvergenceWarning
+from conjugant.results.bayes_factor import log_bayes_factor
 from conjugant.results.draws import Draws
+from conjugant.results.fit import Fit
 from conjugant.results.result import Estimate
 from conjugant.separation.model import SourceSeparation
 from conjugant.separation.sources import GaussianSources, MixtureSources, SparseSources

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from math import inf
-from typing import Any
+from typing import SupportsInt
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from conjugant import _core
 from conjugant._typing import Array, ArrayLike, Mask, Positions, Seed, Selection, Shape, Size
 
 
-def as_real(value: Any, name: str) -> Array:
+def as_real(value: object, name: str) -> Array:
     """Any array-like of real numbers as native float64, copied only if it has to be."""
     if getattr(value, "_mask", None) is not None and np.ma.is_masked(value):
         raise ValueError(f"{name} has masked entries; drop them, or fill them in first")
@@ -33,6 +33,11 @@ def as_real(value: Any, name: str) -> Array:
     return array if array.flags.aligned else array.copy()
 
 
+def axes_of(value: object, name: str) -> int:
+    """The number of axes of an array-like, which is converted only if it does not say."""
+    return int(value.ndim if hasattr(value, "ndim") else as_real(value, name).ndim)
+
+
 def finite(value: object, name: str, event_ndim: int = 0) -> Array:
     """A read-only copy of a parameter with finite entries."""
     return _core.parameter(value, name, event_ndim, -inf, False)
@@ -43,18 +48,18 @@ def positive(value: object, name: str, event_ndim: int = 0) -> Array:
     return _core.parameter(value, name, event_ndim, 0.0, False)
 
 
-def at_batch_index(index: Any) -> str:
+def at_batch_index(index: Iterable[SupportsInt]) -> str:
     """The words that place an item in an error message; none without batch axes."""
     place = tuple(int(i) for i in index)
     return f" at batch index {place[0] if len(place) == 1 else place}" if place else ""
 
 
-def everywhere(condition: Any) -> bool:
+def everywhere(condition: Mask | np.bool_ | bool) -> bool:
     """`np.all`, without its microseconds for a single value."""
-    return bool(condition.all() if getattr(condition, "ndim", 0) else condition)
+    return bool(condition.all() if type(condition) is np.ndarray and condition.ndim else condition)
 
 
-def require(condition: Any, name: str, need: str, found: ArrayLike) -> None:
+def require(condition: Mask | np.bool_ | bool, name: str, need: str, found: ArrayLike) -> None:
     """Raises for the first item of a batch at which the condition fails."""
     if not everywhere(condition):
         index = tuple(np.argwhere(~np.asarray(condition))[0])
@@ -106,16 +111,19 @@ def probability(value: ArrayLike, name: str) -> Array:
 
 
 def exactly_one(**options: ArrayLike | None) -> tuple[str, ArrayLike]:
-    given = [(name, value) for name, value in options.items() if value is not None]
+    given = []
+    for name, value in options.items():
+        if value is not None:
+            given.append((name, value))
     if len(given) != 1:
         found = " and ".join(name for name, _ in given) or "none"
         raise TypeError(f"give exactly one of {', '.join(options)}; got {found}")
     return given[0]
 
 
-def whole_number(value: Any, name: str, least: int = 0) -> int:
+def whole_number(value: object, name: str, least: int = 0) -> int:
     try:
-        number = operator.index(value)
+        number = operator.index(value)  # type: ignore[arg-type]
     except TypeError:
         raise TypeError(f"{name} must be an integer, but is {value!r}") from None
     if not least <= number < 2**62:
@@ -127,13 +135,13 @@ def whole_number(value: Any, name: str, least: int = 0) -> int:
 def as_shape(size: Size) -> Shape:
     if type(size) is tuple and not size:
         return size
-    lengths: Any = size if np.iterable(size) else (size,)
+    lengths: Iterable[object] = size if np.iterable(size) else (size,)
     return tuple([whole_number(length, "size") for length in lengths])
 
 
 def as_positions(selection: Selection, length: int, name: str) -> Positions:
     """Distinct positions below `length`, from an integer, a list, a slice or a boolean mask."""
-    index: Any = selection if isinstance(selection, slice) else np.atleast_1d(selection)
+    index = selection if isinstance(selection, slice) else np.atleast_1d(selection)
     if not isinstance(index, slice) and index.size == 0:
         index = slice(0)
     try:

@@ -14,7 +14,7 @@ from conjugant._arguments import at_batch_index, broadcast_batches
 from conjugant._core import Factor
 from conjugant._interrupt import interruptible
 from conjugant._memory import require_memory
-from conjugant._typing import Array, ArrayLike, Mask, Positions
+from conjugant._typing import Array, ArrayLike, BatchChange, BatchIndex, Mask, Positions, Shape
 
 # The forms of cpp/conjugant/math/covariance.hpp, and the columns of recurrence.hpp.
 CHOLESKY, WHITENER, DIAGONAL, RECURRENCE = range(4)
@@ -31,6 +31,34 @@ def make(form: int, values: Array) -> Factor:
     """The factor with these values, which it takes over."""
     log_det = (-2 if form == WHITENER else 2) * np.log(_stored_diagonal(form, values)).sum(-1)
     return Factor(form, np.ascontiguousarray(values), np.asarray(log_det))
+
+
+def one_by_one(variance: ArrayLike) -> Factor:
+    """The factor of 1 × 1 matrices."""
+    return make(CHOLESKY, np.sqrt(variance)[..., None, None])
+
+
+def map_batch(factor: Factor, change: BatchChange) -> Factor:
+    """The factor with its batch axes indexed, broadcast or added to."""
+    values = change(factor.values, 1 if factor.form == DIAGONAL else 2)
+    return Factor(factor.form, np.ascontiguousarray(values), np.asarray(change(factor.log_det, 0)))
+
+
+def with_axis(array: Array, event_ndim: int) -> Array:
+    """The `BatchChange` that adds a last batch axis."""
+    return array[..., None, *[slice(None)] * event_ndim]
+
+
+def selection(index: BatchIndex, batch: Shape, keeps_shared: bool = False) -> BatchChange:
+    """The `BatchChange` that takes these items of a batch. What all share may stay as it is."""
+
+    def select(array: Array, event_ndim: int) -> Array:
+        if keeps_shared and array.ndim == event_ndim:
+            return array
+        event = array.shape[array.ndim - event_ndim :]
+        return np.asarray(np.broadcast_to(array, batch + event)[index])
+
+    return select
 
 
 def size(factor: Factor) -> int:

@@ -7,29 +7,36 @@ other such objects. It names only `restore`, so classes can move between modules
 from __future__ import annotations
 
 import dataclasses
-from typing import Any, Self
+from contextlib import suppress
+from types import MemberDescriptorType
+from typing import ClassVar, Self, TypeVar
 
 import numpy as np
 
-from conjugant._migrations import migrated
+from conjugant._typing import State
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 _classes: dict[str, type[Stored]] = {}
 
 
-def restore(version: int, kind: str | type[Stored], state: dict[str, Any]) -> Stored:
+def restore(version: int, kind: str | type[Stored], state: State) -> object:
+    """`kind` is the name of one of our classes, or the user's own subclass."""
     if version > FORMAT_VERSION:
         raise ValueError(
             f"this object was stored in format {version}, and this release of conjugant reads"
             f" formats up to {FORMAT_VERSION}; upgrade conjugant"
         )
-    if not isinstance(kind, str):  # the user's own subclass
-        return kind._from_state(state)
-    kind, state = migrated(
-        version, kind, state, lambda name, part: _classes[name]._from_state(part)
-    )
-    return _classes[kind]._from_state(state)
+    if version == FORMAT_VERSION:
+        return build(kind, state)
+    from conjugant._migrations import migrated
+
+    return migrated(version, kind, state)
+
+
+def build(kind: str | type[Stored], state: State) -> Stored:
+    """An object of today, from its class and its state."""
+    return (_classes[kind] if isinstance(kind, str) else kind)._from_state(state)
 
 
 def show(value: object) -> str:
@@ -46,36 +53,21 @@ class Stored:
     """An immutable object that is rebuilt from its state, by default its keyword arguments."""
 
     __slots__ = ()
+    _not_compared: ClassVar[tuple[str, ...]] = ()  # the entries that `are_alike` passes over
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         if cls.__module__.startswith("conjugant."):
             _classes[cls.__name__] = cls
 
-    def _state(self) -> dict[str, Any]:
+    def _state(self) -> State:
         raise NotImplementedError
 
     @classmethod
-    def _from_state(cls, state: dict[str, Any]) -> Self:
+    def _from_state(cls, state: State) -> Self:
         return cls(**state)
 
-    def _is_like(self, other: object) -> bool:
-        """Whether the other has the same class and state. Group labels belong to the data."""
-
-        def same(a: Any, b: Any) -> bool:
-            if isinstance(a, dict) and isinstance(b, dict):
-                return a.keys() == b.keys() and all(same(a[key], b[key]) for key in a)
-            if isinstance(a, tuple | list) and isinstance(b, tuple | list):
-                return len(a) == len(b) and all(map(same, a, b))
-            return a._is_like(b) if isinstance(a, Stored) else bool(np.array_equal(a, b))
-
-        if other is self or type(other) is not type(self):
-            return other is self
-        ours, theirs = self._state(), other._state()
-        names = set(ours) - ({"groups", "size"} if "groups" in ours else set())
-        return set(ours) == set(theirs) and all(same(ours[name], theirs[name]) for name in names)
-
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         cls = type(self)
         kind = cls.__name__ if _classes.get(cls.__name__) is cls else cls
         return restore, (FORMAT_VERSION, kind, self._state())
@@ -89,5 +81,44 @@ class Stored:
 class StoredRecord(Stored):
     """A frozen dataclass that is stored as its fields."""
 
-    def _state(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+    def _state(self) -> State:
+        return dict(vars(self))
+
+
+S = TypeVar("S", bound=Stored)
+
+
+def state_of(stored: Stored) -> State:
+    return stored._state()
+
+
+def rebuilt(stored: S, **changes: object) -> S:
+    """The object, with other values for some entries of its state."""
+    return stored._from_state(stored._state() | changes)
+
+
+def shallow_copy(stored: S, **slots: object) -> S:
+    """The same object with other values in some slots. Nothing is checked or computed anew."""
+    copy = object.__new__(type(stored))
+    for cls in type(stored).__mro__:
+        for name in vars(cls).get("__slots__", ()):
+            if isinstance(slot := vars(cls).get(name), MemberDescriptorType):
+                with suppress(AttributeError):  # it is filled on demand
+                    slot.__set__(copy, slots[name] if name in slots else slot.__get__(stored))
+    if hasattr(stored, "__dict__"):
+        vars(copy).update(vars(stored))
+    return copy
+
+
+def are_alike(a: object, b: object) -> bool:
+    """Whether two values are equal, and two stored objects of one class with equal states."""
+    if a is b:
+        return True
+    if isinstance(a, dict) and isinstance(b, dict):
+        return a.keys() == b.keys() and all(are_alike(a[key], b[key]) for key in a)
+    if isinstance(a, tuple | list) and isinstance(b, tuple | list):
+        return len(a) == len(b) and all(map(are_alike, a, b))
+    if isinstance(a, Stored) and isinstance(b, Stored):
+        ignored = dict.fromkeys(a._not_compared)
+        return type(a) is type(b) and are_alike(a._state() | ignored, b._state() | ignored)
+    return bool(np.array_equal(a, b))  # type: ignore[arg-type]

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Sequence
 
     import numpy as np
     import numpy.typing as npt
@@ -19,3 +19,10 @@ Seed: TypeAlias = (
     "int | np.integer[Any] | Sequence[int] | np.random.SeedSequence | np.random.BitGenerator"
     " | np.random.Generator | None"
 )
+Names: TypeAlias = tuple[str, ...] | None  # the labels along one axis
+BatchIndex: TypeAlias = "tuple[npt.NDArray[np.intp] | np.intp | int, ...]"  # positions by axis
+# Changes the batch axes of an array, given the number of its event axes.
+BatchChange: TypeAlias = "Callable[[Array, int], Array]"
+State: TypeAlias = dict[str, Any]  # what a pickle holds of an object
+# What a user passes that may belong to a library which is not installed, such as a data frame.
+Foreign: TypeAlias = Any

@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
 from conjugant._arguments import as_real, positive
 from conjugant._extras import optional
-from conjugant._typing import Array, ArrayLike, Seed
-from conjugant.distributions.conjugate_priors import ConjugatePrior
+from conjugant._typing import Array, ArrayLike, Foreign, Seed
 from conjugant.distributions.elliptical import Elliptical
-from conjugant.distributions.generalized_beta import GeneralizedBeta, Uniform
+from conjugant.distributions.generalized_beta import GeneralizedBeta
 from conjugant.distributions.normal import Normal
 from conjugant.distributions.wishart import InverseWishart
-from conjugant.models.exact import closed_form
-from conjugant.models.fit import Fit
-from conjugant.models.sampling import ModelDraws
-from conjugant.models.terms import Terms
+from conjugant.engine.beliefs import VAGUE, ConjugateCoef, KnownCoef, KnownCov, Truncated, Vague
+from conjugant.inference.simulation import joint_prior
+from conjugant.results.fit import Fit
+from conjugant.results.model_draws import ModelDraws
 from conjugant.results.result import Result
+from conjugant.results.setting import Setting
 from conjugant.results.summary import distinct_entries, entry_name, interval_headings
 from conjugant.separation.results import Separated
 from conjugant.studies.calibration import Calibration
@@ -30,7 +30,7 @@ MOST_INTERVALS, MOST_CURVES, MOST_POINTS = 200, 400, 4000
 Entry = int | str | Sequence[int | str]
 
 
-def _new_axes(rows: int = 1, size: tuple[float, float] = (6.4, 3.8)) -> Any:
+def _new_axes(rows: int = 1, size: tuple[float, float] = (6.4, 3.8)) -> Foreign:
     pyplot = optional("matplotlib.pyplot", "plot")
     return pyplot.subplots(rows, figsize=size, sharex=True, layout="constrained")[1]
 
@@ -46,7 +46,7 @@ def _position(entry: int | str, labels: tuple[str, ...] | None) -> int:
     return (labels or ()).index(entry) if isinstance(entry, str) else entry
 
 
-def _scalars(d: Any) -> Any:
+def _scalars(d: Foreign) -> Foreign:
     """The marginals of the entries, or of a covariance those of its diagonal."""
     return (
         d.diagonal()
@@ -57,34 +57,36 @@ def _scalars(d: Any) -> Any:
     )
 
 
-def _marginal_prior(fit: Fit, name: str) -> Any:
+def _marginal_prior(fit: Fit, name: str) -> Foreign:
     """None where it is vague."""
-    model, terms = fit._model, fit._terms
-    if isinstance(given := model._parameters.get(name), Normal | Uniform):
-        return given
-    if model._names()[name] == "cov":
-        if any(
-            isinstance(value, Uniform) for key, value in model._parameters.items() if key != "mean"
-        ):
-            raise ValueError(
-                f"the Uniform prior was not given for {name}; plot the one that has it"
-            )
-        return terms.noise and model._dress(name, terms.noise)
-    joint: ConjugatePrior | None = terms.beliefs.joint
-    return model._dress(name, joint.marginals()[0]) if joint else terms.normal
+    spec, view = fit.setting.spec, fit.setting.view
+    belief = spec.coef if name == view.location else spec.cov
+    if isinstance(belief, Truncated) and name not in (view.location, spec.cov_name):
+        raise ValueError(f"the Uniform prior was not given for {name}; plot the one that has it")
+    if isinstance(belief, ConjugateCoef):
+        return view.dress(name, joint_prior(belief, spec.cov).marginals()[0], spec)
+    if isinstance(belief, Vague | KnownCoef | KnownCov):
+        return None
+    return view.dress(name, belief.distribution(), spec)
 
 
-def _vague_posterior(fit: Fit, name: str) -> Any:
+def _vague_posterior(fit: Fit, name: str) -> Foreign:
     """None where the data alone do not determine the parameters."""
-    model, terms = fit._model, fit._terms
-    beliefs = terms.beliefs._replace(coef=terms.known_coef, cov=terms.known_cov, joint=None)
-    posterior = closed_form(Terms(beliefs, terms.q, terms.p), fit._data.moments_at(model._rho))
-    return (
-        model._dress(name, getattr(posterior, model._names()[name])()) if posterior.proper else None
+    old, spec = fit.setting, fit.setting.spec
+    coef, cov = (
+        (spec.coef if old.is_known("coef") else VAGUE),
+        (spec.cov if old.is_known("cov") else VAGUE),
     )
+    setting = Setting(
+        replace(spec, coef=coef, cov=cov), old.reader, old.view, old.prior.q, old.prior.p
+    )
+    vague = Fit(setting, fit.statistics)
+    return vague[name] if vague.proper else None
 
 
-def prior_and_posterior(fit: Fit, name: str = "mean", entry: Entry = (), *, ax: Any = None) -> Any:
+def prior_and_posterior(
+    fit: Fit, name: str = "mean", entry: Entry = (), *, ax: Foreign = None
+) -> Foreign:
     """The prior, the likelihood and the posterior of one scalar of an exact fit.
 
     `entry` gives its positions or labels; for a covariance, the one of a variance. The likelihood
@@ -95,9 +97,10 @@ def prior_and_posterior(fit: Fit, name: str = "mean", entry: Entry = (), *, ax: 
     if not hasattr(fit[name], "logpdf"):
         raise ValueError(f"{name} is known, so it has no posterior")
     posterior, prior = _scalars(fit[name]), _scalars(_marginal_prior(fit, name))
-    is_spread, axes = fit._model._names()[name] == "cov", fit.axes[name]
+    is_spread, axes = name != fit.setting.view.location, fit.axes[name]
     entries = [entry] if isinstance(entry, int | str) else list(entry)
-    shape = (fit._terms.k, fit._terms.p) if name == "coef" else posterior.batch_shape
+    shape = () if is_spread else fit.location_shape
+    shape = shape or posterior.batch_shape
     entries += [0] * (len(shape) == len(entries) + 1 and shape[-1] == 1)
     if len(entries) != len(shape):
         raise ValueError(f"entry must pick one scalar of {name}, which has the shape {shape}")
@@ -109,12 +112,12 @@ def prior_and_posterior(fit: Fit, name: str = "mean", entry: Entry = (), *, ax: 
     if prior is not None and -back > np.prod(prior.batch_shape):
         prior = None
 
-    def density(d: Any, x: Array) -> Array:
+    def density(d: Foreign, x: Array) -> Array:
         return np.asarray(
             d.pdf(x.reshape(-1, *[1] * len(d.batch_shape))).reshape(len(x), -1)[:, back]
         )
 
-    def span(d: Any, prob: float) -> Array:
+    def span(d: Foreign, prob: float) -> Array:
         return np.array([np.ravel(end)[back] for end in d.interval(prob)])
 
     vague, ends = _scalars(_vague_posterior(fit, name)), span(posterior, 0.998)
@@ -143,7 +146,9 @@ def prior_and_posterior(fit: Fit, name: str = "mean", entry: Entry = (), *, ax: 
     return ax
 
 
-def intervals(result: Result, name: str = "coef", *, prob: float = 0.95, ax: Any = None) -> Any:
+def intervals(
+    result: Result, name: str = "coef", *, prob: float = 0.95, ax: Foreign = None
+) -> Foreign:
     """The mean of each entry of a parameter, with its 50% interval and a wider one."""
     result[name]
     wide, narrow = (result.summary(p) for p in (prob, 0.5))  # type: ignore[attr-defined]
@@ -170,10 +175,10 @@ def predictive_band(
     *,
     response: int | str = 0,
     prob: float = 0.95,
-    ax: Any = None,
+    ax: Foreign = None,
     rng: Seed = 0,
-    **options: Any,
-) -> Any:
+    **options: Foreign,
+) -> Foreign:
     """A regression's predictive median, with its 50% band and a wider one.
 
     `x` holds the horizontal position of each row of X_new; with one predictor it may be left out.
@@ -211,8 +216,8 @@ def sources(
     *,
     rate: float | None = None,
     prob: float = 0.95,
-    ax: Any = None,
-) -> Any:
+    ax: Foreign = None,
+) -> Foreign:
     """Each source over these rows with its credible band, on one axes each.
 
     With the sample `rate`, time is in seconds. The band is the normal one, from `sources_sd`.
@@ -235,7 +240,7 @@ def sources(
     return axes
 
 
-def ranks(calibration: Calibration, name: str | None = None, *, ax: Any = None) -> Any:
+def ranks(calibration: Calibration, name: str | None = None, *, ax: Foreign = None) -> Foreign:
     """How far each scalar's ranks are from uniform. The band holds 95% of them at each point.
 
     A curve below 0 and then above means a posterior that is too wide; the reverse, too narrow.
@@ -243,7 +248,9 @@ def ranks(calibration: Calibration, name: str | None = None, *, ax: Any = None) 
     ax, grid = ax or _new_axes(), np.linspace(0, 1, 101)
     for colour, each in enumerate([name] if name else calibration):
         u = calibration[each]
-        u = np.sort(u[:, distinct_entries(each, u.shape[1:])].reshape(len(u), -1), axis=0)
+        u = np.sort(
+            u[:, distinct_entries(each, u.shape[1:], calibration.axes)].reshape(len(u), -1), axis=0
+        )
         for j, column in enumerate(u.T[:MOST_CURVES]):
             excess = np.searchsorted(column, grid) / len(u) - grid
             ax.plot(grid, excess, color=f"C{colour}", lw=0.9, label=None if j else each)

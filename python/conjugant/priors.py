@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from conjugant import _factors
-from conjugant._arguments import as_real, broadcast_batches, finite, positive, require
-from conjugant._typing import Array, ArrayLike
+from conjugant._arguments import as_real, axes_of, broadcast_batches, finite, positive, require
+from conjugant._typing import Array, ArrayLike, Foreign
+from conjugant._warnings import warn
 from conjugant.covariance import Covariance, positive_definite, wrap
+from conjugant.data.frames import is_frame
+from conjugant.data.parameters import aligned, batch_labels, matched_parameters
 from conjugant.distributions.conjugate_priors import (
     ConjugatePrior,
     MatrixNormalInverseWishart,
@@ -21,20 +23,20 @@ from conjugant.distributions.gamma import Gamma, InverseGamma, ScaledInverseChiS
 from conjugant.distributions.generalized_beta import GeneralizedBeta
 from conjugant.distributions.matrix_normal import MatrixNormal
 from conjugant.distributions.normal import Normal
+from conjugant.distributions.scalar import ScalarDistribution
 from conjugant.distributions.wishart import InverseWishart
-from conjugant.models import moments as mo
-from conjugant.models.fit import Fit
 from conjugant.models.matrix_normal import MatrixNormalModel
-from conjugant.models.normal import MultivariateNormalModel, NormalModel
+from conjugant.models.multivariate_normal import MultivariateNormalModel
+from conjugant.models.normal import NormalModel
 from conjugant.models.regression import Regression
-from conjugant.results.diagnostics import warn
+from conjugant.results.fit import Fit
 
 __all__ = ["from_data", "from_moments", "g_prior", "maximize_evidence", "ridge"]
 
 
 def from_data(
     X: ArrayLike, Y: ArrayLike | None = None, *, weight: float = 1.0, intercept: bool = True
-) -> Any:
+) -> Foreign:
     """The prior that an earlier experiment leaves, with each of its rows counted `weight` times.
 
     Values x give a NormalInverseGamma, rows X a NormalInverseWishart, and (X, Y) a
@@ -44,22 +46,27 @@ def from_data(
     weight = float(positive(weight, "weight"))
     if Y is not None:
         return Regression(intercept=intercept).update(X, Y, counts=weight).joint
-    if (x := as_real(X, "X")).ndim < 3:
-        model = MultivariateNormalModel() if x.ndim == 2 else NormalModel()
-        return model.update(x, counts=weight).joint
-    mode, (count, n, p) = MatrixNormalModel().find_map(x), x.shape
+    if (ndim := 2 if is_frame(X) or isinstance(X, Mapping) else axes_of(X, "X")) < 3:
+        model = MultivariateNormalModel() if ndim == 2 else NormalModel()
+        return model.update(X, counts=weight).joint
+    mode, (count, n, p) = MatrixNormalModel().find_map(X), np.shape(X)
+    row_names, col_names = (names for _, names in mode.axes["mean"])
     # The mode divides the scatter by N n + p + 1, where (N - 1) n would be unbiased.
     rows, cols = mode["row_cov"], mode["col_cov"] * (count * n + p + 1) / ((count - 1) * n)
     row_df, col_df = weight * (count - 1) * p, weight * (count - 1) * n
     return {
-        "mean": MatrixNormal(mode["mean"], rows, cols / (weight * count)),
-        "row_cov": InverseWishart(row_df + n + 1, row_df * rows),
-        "col_cov": InverseWishart(col_df + p + 1, col_df * cols),
+        "mean": MatrixNormal(mode["mean"], rows, cols / (weight * count)).with_labels(
+            row_names, col_names
+        ),
+        "row_cov": InverseWishart(row_df + n + 1, row_df * rows).with_labels(row_names),
+        "col_cov": InverseWishart(col_df + p + 1, col_df * cols).with_labels(col_names),
     }
 
 
 def _inverse_wishart(mean: ArrayLike, variance: ArrayLike) -> InverseWishart:
     """The df at which the diagonal's variances, 2 meanᵢᵢ² / (df - p - 3), match on average."""
+    axes = "rr" if axes_of(variance, "variance") > 1 else "r"
+    (mean, variance), names, _ = matched_parameters(mean=(mean, "rr"), variance=(variance, axes))
     matrix = np.asarray(positive_definite(mean, "the mean of the covariance")[0])
     p, variances = matrix.shape[-1], as_real(variance, "variance")
     variances = np.diagonal(variances, 0, -2, -1) if variances.ndim == matrix.ndim else variances
@@ -68,10 +75,11 @@ def _inverse_wishart(mean: ArrayLike, variance: ArrayLike) -> InverseWishart:
     broadcast_batches(mean=matrix.shape[:-2], variance=variances.shape[:-1])
     relative = positive(variances, "variance") / np.diagonal(matrix, 0, -2, -1) ** 2
     spare = 2 + 2 / relative.mean(-1)
-    return InverseWishart(spare + p + 1, np.asarray(spare)[..., None, None] * matrix)
+    prior = InverseWishart(spare + p + 1, np.asarray(spare)[..., None, None] * matrix)
+    return prior.with_labels(names.get("r"))
 
 
-def from_moments(family: type, mean: Any, variance: Any, **fixed: Any) -> Any:
+def from_moments(family: type, mean: Foreign, variance: Foreign, **fixed: ArrayLike) -> Foreign:
     """The member of a family that has an expert's `mean()` and `variance()`.
 
     A joint prior takes a pair for each: that of the location, then that of the covariance. Where
@@ -86,21 +94,41 @@ def from_moments(family: type, mean: Any, variance: Any, **fixed: Any) -> Any:
     if family is InverseWishart:
         return _inverse_wishart(mean, variance)
     if isinstance(family, type) and issubclass(family, ConjugatePrior):
-        (loc, cov), (loc_variance, cov_variance) = mean, variance
-        loc_variance = positive(loc_variance, "the variance of the location")
-        if family is NormalInverseGamma:
-            noise = from_moments(InverseGamma, cov, cov_variance)
-            return NormalInverseGamma(loc, noise.mean() / loc_variance, noise.shape, noise.scale)
-        noise = _inverse_wishart(cov, cov_variance)
-        diagonal = np.diagonal(noise.mean(), 0, -2, -1)
-        if family is NormalInverseWishart:
-            return NormalInverseWishart(
-                loc, 1 / (loc_variance / diagonal).mean(-1), noise.df, noise.scale
-            )
-        rows = (np.broadcast_to(loc_variance, np.shape(loc)) / diagonal[..., None, :]).mean(-1)
-        return MatrixNormalInverseWishart(
-            loc, Covariance.from_diagonal(rows), noise.df, noise.scale
+        return _joint_from_moments(family, *mean, *variance)
+    labels = batch_labels(mean, variance)
+    prior = _scalar_from_moments(family, mean, variance, fixed)
+    return prior.with_labels(index=labels.batch) if labels else prior
+
+
+def _joint_from_moments(
+    family: type, loc: Foreign, cov: Foreign, loc_variance: Foreign, cov_variance: Foreign
+) -> ConjugatePrior:
+    name = "the variance of the location"
+    if family is NormalInverseGamma:
+        batch_labels(loc, cov, loc_variance, cov_variance)  # for their order
+        spread = from_moments(InverseGamma, cov, cov_variance)
+        return NormalInverseGamma(
+            loc, spread.mean() / positive(loc_variance, name), spread.shape, spread.scale
         )
+    noise, axes = (
+        _inverse_wishart(cov, cov_variance),
+        "c" if family is NormalInverseWishart else "rc",
+    )
+    (loc, loc_variance), names, _ = matched_parameters(
+        {"c": noise.labels[0]}, mean=(loc, axes), variance=(loc_variance, axes)
+    )
+    loc_variance, diagonal = positive(loc_variance, name), np.diagonal(noise.mean(), 0, -2, -1)
+    if family is NormalInverseWishart:
+        kappa = 1 / (loc_variance / diagonal).mean(-1)
+        return NormalInverseWishart(loc, kappa, noise.df, noise.scale).with_labels(names["c"])
+    rows = (np.broadcast_to(loc_variance, np.shape(loc)) / diagonal[..., None, :]).mean(-1)
+    prior = MatrixNormalInverseWishart(loc, Covariance.from_diagonal(rows), noise.df, noise.scale)
+    return prior.with_labels(names.get("r"), names["c"])
+
+
+def _scalar_from_moments(
+    family: type, mean: ArrayLike, variance: ArrayLike, fixed: Mapping[str, ArrayLike]
+) -> ScalarDistribution:
     variance = positive(variance, "variance")
     if family is Normal:
         return Normal(mean, variance=variance)
@@ -122,24 +150,32 @@ def from_moments(family: type, mean: Any, variance: Any, **fixed: Any) -> Any:
     return ScaledInverseChiSquared(2 * shape + 4, sigma2=mean * (shape + 1) / (shape + 2))
 
 
-def _nearly_vague(variances: Array) -> InverseWishart:
+def nearly_vague(variances: Array) -> InverseWishart:
+    """The default `cov` of `g_prior`, for responses with these variances."""
     return InverseWishart(variances.shape[-1], Covariance.from_diagonal(1e-6 * variances))
 
 
-def _centred_on_zero(
-    fit: Fit, row_cov: Any, cov: InverseWishart | None
+def centred_on_zero(
+    fit: Fit, row_cov: Covariance, cov: InverseWishart | None
 ) -> MatrixNormalInverseWishart:
-    q, p = fit._terms.q, fit._terms.p
+    """The prior of a fit's slopes with these covariances, labelled as its data."""
+    (q, p), columns = (fit.setting.prior.q, fit.setting.prior.p), fit.setting.reader.columns
     if cov is None:
-        scatter = _factors.squared_norm(mo.lower(fit._data.moments)[..., 1 + q :, 1:], 1)
-        require(
-            scatter.min(-1) > 0,
-            "the variance of each response",
-            "positive, unless cov is given",
-            scatter.min(-1),
+        moments = fit.statistics.moments_at(None)
+        scatter = _factors.squared_norm(moments.lower[..., 1 + q :, 1:], 1)
+        least = scatter.min(-1)
+        require(least > 0, "the variance of each response", "positive, unless cov is given", least)
+        cov = nearly_vague(scatter / moments.count[..., None])
+    responses = columns.responses or cov.labels[0]
+    scale = (
+        aligned(
+            Covariance.of_factor(cov.scale_factor, cov.labels[0]), (responses,) * 2, "cov", "rr"
         )
-        cov = _nearly_vague(scatter / mo.count(fit._data.moments)[..., None])
-    return MatrixNormalInverseWishart(np.zeros((q, p)), row_cov, **cov._parameters)
+        if any(cov.labels)
+        else cov.arguments["scale"]
+    )
+    prior = MatrixNormalInverseWishart(np.zeros((q, p)), row_cov, cov.df, scale)
+    return prior.with_labels(columns.predictors, responses)
 
 
 def g_prior(
@@ -156,18 +192,18 @@ def g_prior(
     default `cov`, which is nearly vague: InverseWishart(p, 1e-6 · the variances of Y).
     """
     fit = Regression(intercept=intercept).update(X, Y)
-    if fit._terms.q == 0:
+    if fit.setting.prior.q == 0:
         raise ValueError(
             "a g-prior needs a predictor; the null model for one is"
             " Regression(cov=prior.marginals()[1])"
         )
-    fault, _, rows, _ = fit._posterior._parameters
-    if (dependent := (fault >= 0) & (fault < fit._terms.k)).any():
+    fault, _, rows, _, _ = fit.posterior.parameters
+    if (dependent := np.asarray((fault >= 0) & (fault < fit.setting.prior.k))).any():
         raise ValueError(
-            f"a g-prior needs independent columns, but {fit._posterior.reason(dependent)}"
+            f"a g-prior needs independent columns, but {fit.posterior.reason(dependent)}"
         )
-    slopes = _factors.marginal(rows, np.arange(fit._terms.q) + intercept)
-    return _centred_on_zero(
+    slopes = _factors.marginal(rows, np.arange(fit.setting.prior.q) + fit.setting.prior.intercept)
+    return centred_on_zero(
         fit, wrap(_factors.scaled(slopes, fit.n if g is None else positive(g, "g"))), cov
     )
 
@@ -180,10 +216,13 @@ def ridge(
     `penalty` may hold a value for each column of X. An intercept stays flat. The default `cov` is
     that of `g_prior`.
     """
-    fit, penalty = Regression().update(X, Y), positive(penalty, "penalty")
-    if penalty.shape[-1:] not in ((), (1,), (q := fit._terms.q,)):
+    fit = Regression().update(X, Y)
+    penalty = positive(
+        aligned(penalty, (fit.setting.reader.columns.predictors,), "penalty"), "penalty"
+    )
+    if penalty.shape[-1:] not in ((), (1,), (q := fit.setting.prior.q,)):
         raise ValueError(f"penalty has shape {penalty.shape}, but X has {q} columns")
-    return _centred_on_zero(fit, Covariance.from_diagonal(np.ones(q) / penalty), cov)
+    return centred_on_zero(fit, Covariance.from_diagonal(np.ones(q) / penalty), cov)
 
 
 def maximize_evidence(
@@ -193,7 +232,7 @@ def maximize_evidence(
     *,
     vary: Sequence[str] | None = None,
     intercept: bool = True,
-) -> Any:
+) -> Foreign:
     """The prior of the same family under which the data are most probable (empirical Bayes).
 
     Parameters
@@ -210,16 +249,16 @@ def maximize_evidence(
 
     if not isinstance(prior, ConjugatePrior) or prior.batch_shape:
         raise TypeError("prior must be one joint conjugate prior")
-    given, p = prior._parameters, prior._noise._p
+    given, p = dict(prior.arguments), prior.location.shape[-1]
     names = (
         list(vary) if vary is not None else ["row_cov" if "row_cov" in given else "kappa", "scale"]
     )
     if not names or len(set(names)) < len(names) or not set(names) <= set(given):
         raise ValueError(f"vary must list some of {', '.join(given)}, but is {vary!r}")
     multiplied = [name for name in names if name != "loc"]
-    loc_sd = np.sqrt(np.diagonal(prior._noise.mode()))
+    loc_sd = np.sqrt(np.diagonal(prior.noise.mode()))
 
-    def candidate(steps: Array) -> Any:
+    def candidate(steps: Array) -> ConjugatePrior:
         changed = {}
         for name, factor in zip(multiplied, np.exp(steps[: len(multiplied)]), strict=True):
             value, least = given[name], p - 1 if name == "df" else 0
@@ -233,25 +272,22 @@ def maximize_evidence(
             changed["loc"] = given["loc"] + (
                 steps[len(multiplied) :].reshape(-1, p) * loc_sd
             ).reshape(given["loc"].shape)
-        return type(prior)(**(given | changed))
+        return type(prior)(**(given | changed)).with_labels(*prior.labels)
 
-    def model(prior: Any) -> Any:
-        if Y is not None:
-            return Regression(prior=prior, intercept=intercept)
-        return (NormalModel if isinstance(prior, NormalInverseGamma) else MultivariateNormalModel)(
-            prior=prior
-        )
-
-    first = model(prior).update(X, Y)
-    baseline = first._relative_log_evidence()
+    if Y is not None:
+        first = Regression(prior=prior, intercept=intercept).update(X, Y)
+    else:
+        family = NormalModel if isinstance(prior, NormalInverseGamma) else MultivariateNormalModel
+        first = family(prior=prior).update(X)
+    baseline = first.relative_log_evidence()
 
     def loss(steps: Array) -> float:
-        other = model(candidate(steps))
-        fit = Fit(other, other._terms(first._terms.q, p), first._data)
-        return float(np.mean(baseline - fit._relative_log_evidence()))
+        return float(np.mean(baseline - first.with_prior(candidate(steps)).relative_log_evidence()))
 
     reach, extra = 25.0, given["loc"].size * ("loc" in names)
-    bounds: Any = [(-reach, reach)] * len(multiplied) + [(None, None)] * extra
+    bounds: list[tuple[float | None, float | None]] = [(-reach, reach)] * len(multiplied) + [
+        (None, None)
+    ] * extra
     found = minimize(
         loss,
         np.zeros(len(bounds)),

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from conjugant import _factors, priors
 from conjugant._arguments import positive
 from conjugant._extras import optional
-from conjugant._typing import Array, ArrayLike
+from conjugant._typing import Array, ArrayLike, Foreign
 from conjugant.covariance import Covariance
+from conjugant.data.names import Labelled
 from conjugant.distributions.conjugate_priors import MatrixNormalInverseWishart
-from conjugant.models import moments as mo
-from conjugant.models.columns import Columns
-from conjugant.models.fit import Fit
 from conjugant.models.regression import Regression
+from conjugant.results.fit import Fit
 from conjugant.separation.instantaneous.separator import InstantaneousSeparator
 from conjugant.separation.model import SourceSeparation
 
@@ -66,19 +65,18 @@ class BayesianRegressor(base.MultiOutputMixin, base.RegressorMixin, base.BaseEst
         """Adds samples. The result is that of `fit` on all of them."""
         return self._absorb(X, y, sample_weight, getattr(self, "posterior_", None))
 
-    def _absorb(self, X: ArrayLike, y: ArrayLike, counts: Any, earlier: Fit | None) -> Self:
+    def _absorb(self, X: ArrayLike, y: ArrayLike, counts: Foreign, earlier: Fit | None) -> Self:
         x, targets = validation.validate_data(
             self, X, y, reset=earlier is None, multi_output=True, y_numeric=True
         )
         if counts is not None and (np.ndim(counts := np.asarray(counts)) > 1 or not counts.any()):
             raise ValueError("sample_weight must hold one weight for each sample, not all zero")
-        data = (earlier or Regression(intercept=self.fit_intercept)).update(
-            x, targets.reshape(len(x), -1), counts=counts
-        )
-        model = Regression(prior=self._prior_for(data), intercept=self.fit_intercept)
         if hasattr(self, "feature_names_in_"):
-            model = model._with_columns(Columns(tuple(self.feature_names_in_), None))
-        posterior = Fit(model, model._terms(data._terms.q, data._terms.p), data._data)
+            x = Labelled(x, (tuple(self.feature_names_in_),))
+        model = earlier or Regression(intercept=self.fit_intercept)
+        data = model.update(x, targets.reshape(len(targets), -1), counts=counts)
+        # It is built anew so as not to refer to the samples.
+        posterior = Fit(data.setting, data.statistics).with_prior(self._prior_for(data))
         loc = posterior["coef"].loc
         self.posterior_, self.coef_ = posterior, loc[int(self.fit_intercept) :].T.copy()
         self.intercept_ = loc[0].copy() if self.fit_intercept else np.zeros(loc.shape[1])
@@ -90,12 +88,12 @@ class BayesianRegressor(base.MultiOutputMixin, base.RegressorMixin, base.BaseEst
         """Scaled to all the samples so far."""
         if self.prior is not None or self.alpha == 0:
             return self.prior
-        moments, q = data._data.moments, data._terms.q
-        root = mo.lower(moments)[1:, 1:] if self.fit_intercept else mo.pseudo_rows(moments)[1:]
+        moments, q = data.statistics.moments_at(None), data.setting.prior.q
+        root = moments.lower[1:, 1:] if self.fit_intercept else moments.pseudo_rows()[1:]
         variances = _factors.squared_norm(root, 1) / data.n
         variances = np.where(variances > 0, variances, 1.0)  # a constant has no scale
         rows = Covariance.from_diagonal(1 / (positive(self.alpha, "alpha") * variances[:q]))
-        return priors._centred_on_zero(data, rows, priors._nearly_vague(variances[q:]))
+        return priors.centred_on_zero(data, rows, priors.nearly_vague(variances[q:]))
 
     def predict(self, X: ArrayLike, return_std: bool = False) -> Array | tuple[Array, Array]:
         """The predictive mean and, if asked, its standard deviation, which includes the noise."""
@@ -140,10 +138,10 @@ class BayesianICA(base.ClassNamePrefixFeaturesOutMixin, base.TransformerMixin, b
         self,
         n_components: int | None = None,
         *,
-        sources: Any = "auto",
-        noise: Any = None,
+        sources: Foreign = "auto",
+        noise: Foreign = None,
         draws: int | None = None,
-        random_state: Any = None,
+        random_state: Foreign = None,
     ) -> None:
         self.n_components, self.sources, self.noise = n_components, sources, noise
         self.draws, self.random_state = draws, random_state
@@ -160,7 +158,7 @@ class BayesianICA(base.ClassNamePrefixFeaturesOutMixin, base.TransformerMixin, b
             else model.sample(x, draws=self.draws, rng=seed)
         )
         self.components_ = result.unmixing
-        separator = result._separator
+        separator = result.separator
         assert isinstance(separator, InstantaneousSeparator)
         values = separator.in_users_units(separator.loadings, separator.noise)
         self.mixing_, self.mean_ = values["mixing"], values["mean"]

@@ -1,14 +1,17 @@
 #include "conjugant/models/matrix_chain.hpp"
 
 #include "conjugant/math/decompositions.hpp"
-#include "conjugant/models/conditionals.hpp"
 #include "conjugant/runtime/errors.hpp"
+#include "conjugant/sampling/climb.hpp"
+#include "conjugant/sampling/covariance.hpp"
+#include "conjugant/sampling/missing_entries.hpp"
+#include "conjugant/sampling/recorder.hpp"
 
 namespace conjugant {
 namespace {
 
-using Side = MatrixSide::Prior;
-using Mean = MatrixProblem::Prior;
+using Side = CovarianceKind;
+using Mean = MatrixMean::Kind;
 
 // The t with density ∝ exp(λ t - a e⁻ᵗ - b eᵗ), or its mode. Since that is log-concave, it lies
 // under a flat top between two points at which it has fallen by e or more, and under the chords
@@ -41,35 +44,44 @@ double log_scale_conditional(MaybeStream<double>& stream, double lambda, double 
   }
 }
 
-class Chain {
+// Where one chain writes. Its missing entries start at `missing_first` of `missing_total`.
+struct Destination {
+  Recorder recorder;
+  MatrixDraws out;
+  Index first_draw, missing_first, missing_total;
+};
+
+class Chain : public SweepOfBlocks<Chain> {
  public:
   Chain(const MatrixProblem& problem, double spread, MaybeStream<double> stream,
-        const MatrixDraws& out, Index first_draw)
+        const Destination& to)
       : problem_(problem),
-        out_(out),
-        first_draw_(first_draw),
+        to_(to),
         n_(problem.average.rows()),
         p_(problem.average.cols()),
+        count_(problem.count + double(problem.incomplete.size())),
         covs_{{arena_, n_}, {arena_, p_}},
-        system_(arena_, arena_.matrix<double>(problem.precision.rows(), problem.precision.rows())),
+        system_(arena_, arena_.matrix<double>(problem.mean.precision.rows(),
+                                              problem.mean.precision.rows())),
+        missing_entries_(arena_, problem.incomplete.empty() ? 0 : p_),
+        work_(arena_.matrix<double>(std::max(n_, p_), std::max(n_, p_))),
         stream_(stream),
-        mean_(problem.prior_mean) {
+        mean_(problem.mean.centre) {
+    for (const IncompleteMatrix& each : problem.incomplete) completed_.push_back(each.guess);
+    find_average();
     for (const int side : {0, 1}) {
       transposed_view(covs_[side].scatter.lower) = side_of(side).start;
-      covs_[side].set(side_of(side).prior == Side::known ? 1 : 1 / spread);
+      covs_[side].set(side_of(side).kind == Side::known ? 1 : 1 / spread);
     }
     if (both_vague()) update_scale();
-  }
 
-  void sweep(bool) {
-    for (int step = 0; step < step_count; ++step) take_step(step);
-  }
-
-  static constexpr int step_count = 4;
-  void take_step(int step) {
-    if (step == 0) update_mean();
-    else if (step < 3) update_side(step - 1);
-    else update_scale();
+    const bool learns_rows = problem.rows.kind != Side::known,
+               learns_cols = problem.cols.kind != Side::known;
+    if (problem.mean.kind != Mean::known) blocks.push_back(&Chain::update_mean);
+    if (!completed_.empty()) blocks.push_back(&Chain::impute);
+    if (learns_rows) blocks.push_back(&Chain::update_side<0>);
+    if (learns_cols) blocks.push_back(&Chain::update_side<1>);
+    if (learns_rows && learns_cols) blocks.push_back(&Chain::update_scale);
   }
 
   double log_posterior() const {
@@ -81,26 +93,34 @@ class Chain {
     return -0.5 * (total + prior_distance_);
   }
 
-  VectorXd signature() const {
-    VectorXd both(n_ + p_);
-    both << transposed_view(covs_[0].precision).diagonal(),
-        transposed_view(covs_[1].precision).diagonal();
-    return both;
+  void write_signature(double* out) const {
+    covs_[0].write_signature(out);
+    covs_[1].write_signature(out + n_);
   }
 
   void record(Index draw) {
-    const Index place = first_draw_ + draw;
-    copy(view_of(mean_), Matrix<double>{out_.mean + place * n_ * p_, n_, p_, p_, 1});
-    covs_[0].write_covariance({out_.row_cov + place * n_ * n_, n_, n_, n_, 1});
-    covs_[1].write_covariance({out_.col_cov + place * p_ * p_, p_, p_, p_, 1});
+    const auto room = [&](Index rows, Index cols) {
+      return Matrix<double>{work_.data, rows, cols, cols, 1};
+    };
+    copy(view_of(mean_), room(n_, p_));
+    to_.recorder.write(draw, work_.data, n_ * p_, to_.out.mean);
+    covs_[0].write_covariance(room(n_, n_));
+    to_.recorder.write(draw, work_.data, n_ * n_, to_.out.row_cov);
+    covs_[1].write_covariance(room(p_, p_));
+    to_.recorder.write(draw, work_.data, p_ * p_, to_.out.col_cov);
+    double* to = to_.out.missing + (to_.first_draw + draw) * to_.missing_total + to_.missing_first;
+    for (std::size_t m = 0; m < completed_.size(); ++m)
+      for_each_entry(room(n_, p_), [&](Index i, Index j) {
+        if (problem_.incomplete[m].is_missing(i, j) != 0) *to++ = completed_[m](i, j);
+      });
   }
 
  private:
   const MatrixSide& side_of(int side) const { return side ? problem_.cols : problem_.rows; }
   bool both_vague() const {
-    return problem_.rows.prior == Side::vague && problem_.cols.prior == Side::vague;
+    return problem_.rows.kind == Side::vague && problem_.cols.kind == Side::vague;
   }
-  double df(int side) const { return side_of(side).df + problem_.count * double(side ? n_ : p_); }
+  double df(int side) const { return side_of(side).df + count_ * double(side ? n_ : p_); }
   // tr(cov⁻¹ a), for a symmetric a.
   double trace_with(int side, MatrixXd a) const { return covs_[side].trace_with(view_of(a)); }
 
@@ -113,16 +133,19 @@ class Chain {
   // Σ D Σ⁻¹ D' for the rows, or Σ D' Φ⁻¹ D for the columns, over all D = Xᵢ - M.
   MatrixXd scatter(int side) const {
     const Index size = side ? p_ : n_, other = side ? n_ : p_,
-                count = std::ssize(problem_.deviations);
-    MatrixXd stacked(other, size * (count + 1)), total(size, size), part(size, size);
-    for (Index i = 0; i <= count; ++i) {
-      const MatrixXd d = i < count ? problem_.deviations[i]
-                                   : std::sqrt(problem_.count) * (problem_.average - mean_);
-      stacked.middleCols(i * size, size) = side ? d : MatrixXd(d.transpose());
-    }
+                count = std::ssize(problem_.deviations) + 1 + std::ssize(completed_);
+    MatrixXd stacked(other, size * count), total(size, size), part(size, size);
+    Index next = 0;
+    const auto add = [&](const MatrixXd& d) {
+      if (side) stacked.middleCols(next++ * size, size) = d;
+      else stacked.middleCols(next++ * size, size) = d.transpose();
+    };
+    for (const MatrixXd& deviation : problem_.deviations) add(deviation);
+    add(std::sqrt(problem_.count) * (problem_.average - mean_));
+    for (const MatrixXd& x : completed_) add(x - mean_);
     multiply_lower(covs_[1 - side].whitener.triangle(), view_of(stacked));
     total.setZero();
-    for (Index i = 0; i <= count; ++i) {
+    for (Index i = 0; i < count; ++i) {
       gram(view_of(stacked).block(0, i * size, other, size).transposed(),
            view_of(part).transposed());
       total += part;
@@ -131,20 +154,43 @@ class Chain {
     return total;
   }
 
-  void update_side(int side) {
-    if (side_of(side).prior == Side::known) return;
+  void find_average() {
+    average_ = problem_.average;
+    for (const MatrixXd& x : completed_) average_ += (x - problem_.average) / count_;
+  }
+
+  // The missing entries of each row in turn, given everything else.
+  void impute() {
+    const Matrix<double> q = covs_[0].precision;
+    VectorXd is_missing(p_), pull(p_);
+    for (std::size_t m = 0; m < completed_.size(); ++m) {
+      MatrixXd& x = completed_[m];
+      for (Index i = 0; i < n_; ++i) {
+        is_missing = problem_.incomplete[m].is_missing.row(i);
+        if (!is_missing.any()) continue;
+        for (Index j = 0; j < p_; ++j)
+          pull[j] = (x.col(j) - mean_.col(j)).dot(transposed_view(q).col(i));
+        missing_entries_.update(*stream_, is_missing.data(), pull.data(), q(i, i),
+                                covs_[1].precision,
+                                [&](Index j, double change) { x(i, j) += change; });
+      }
+    }
+    find_average();
+  }
+
+  template <int side>
+  void update_side() {
     transposed_view(covs_[side].scatter.lower) = scatter(side) + side_of(side).scale;
     covs_[side].update(stream_, df(side), double((side ? p_ : n_) + 1));
     const double log_det = covs_[side].log_det();
     if (!std::isfinite(log_det))
-      fail("the posterior is improper: the data do not determine ", side ? "col_cov" : "row_cov",
+      fail("the posterior is improper: the data do not determine ", side_of(side).name,
            "; give it a proper prior");
     if (side == 0 && !stream_ && both_vague()) covs_[0].rescale(std::exp(-log_det / double(n_)));
   }
 
   // (cΦ, Σ/c) has the same likelihood for every c, so only the priors speak of c.
   void update_scale() {
-    if (problem_.rows.prior == Side::known || problem_.cols.prior == Side::known) return;
     double log_c = -covs_[0].log_det() / double(n_);
     if (!both_vague()) {
       const auto power = [&](int side, double size) {
@@ -160,89 +206,109 @@ class Chain {
   }
 
   void update_mean() {
-    if (problem_.mean_prior == Mean::known) return;
+    const MatrixMean& prior = problem_.mean;
     MatrixXd z = noise();
-    if (problem_.mean_prior == Mean::flat) {
+    if (prior.kind == Mean::flat) {
       for (const int side : {0, 1}) {
         covs_[side].whitener.invert_diagonal();
         solve_lower(covs_[side].whitener.triangle(), side ? view_of(z).transposed() : view_of(z));
       }
-      mean_ = problem_.average + z / std::sqrt(problem_.count);
+      mean_ = average_ + z / std::sqrt(count_);
       return;
     }
-    const MatrixXd row_precision = problem_.count * transposed_view(covs_[0].precision),
+    const MatrixXd row_precision = count_ * transposed_view(covs_[0].precision),
                    col_precision = transposed_view(covs_[1].precision);
-    MatrixXd pull =
-        product(product(row_precision, problem_.average - problem_.prior_mean), col_precision);
-    if (problem_.mean_prior == Mean::dense) {
+    MatrixXd pull = product(product(row_precision, average_ - prior.centre), col_precision);
+    if (prior.kind == Mean::dense) {
       for_each_entry(system_.lower, [&](Index a, Index b) {
-        system_.lower(a, b) = problem_.precision(a, b) +
-                              row_precision(a / p_, b / p_) * col_precision(a % p_, b % p_);
+        system_.lower(a, b) =
+            prior.precision(a, b) + row_precision(a / p_, b / p_) * col_precision(a % p_, b % p_);
       });
       pull.transposeInPlace();  // its memory is now row-major
       normal_conditional(system_, pull.data(), z.data());
-      mean_ = problem_.prior_mean + pull.transpose();
+      mean_ = prior.centre + pull.transpose();
       pull.resize(n_ * p_, 1);
-      prior_distance_ = pull.cwiseProduct(product(problem_.precision, pull)).sum();
+      prior_distance_ = pull.cwiseProduct(product(prior.precision, pull)).sum();
       return;
     }
     // M = M₀ + A Θ B' makes the prior of Θ standard and the likelihood's precision diagonal.
     const SymmetricEigen rows(
-        product(problem_.row_root.transpose(), product(row_precision, problem_.row_root)));
+        product(prior.row_root.transpose(), product(row_precision, prior.row_root)));
     const SymmetricEigen cols(
-        product(problem_.col_root.transpose(), product(col_precision, problem_.col_root)));
-    const MatrixXd a = product(problem_.row_root, rows.vectors),
-                   b = product(problem_.col_root, cols.vectors);
+        product(prior.col_root.transpose(), product(col_precision, prior.col_root)));
+    const MatrixXd a = product(prior.row_root, rows.vectors),
+                   b = product(prior.col_root, cols.vectors);
     MatrixXd theta = product(product(a.transpose(), pull), b);
     for_each_entry(view_of(theta), [&](Index i, Index j) {
       const double precision = 1 + std::max(rows.values[i], 0.0) * std::max(cols.values[j], 0.0);
       theta(i, j) = theta(i, j) / precision + z(i, j) / std::sqrt(precision);
     });
-    mean_ = problem_.prior_mean + product(product(a, theta), b.transpose());
+    mean_ = prior.centre + product(product(a, theta), b.transpose());
     prior_distance_ = theta.squaredNorm();
   }
 
   const MatrixProblem& problem_;
-  const MatrixDraws& out_;
-  const Index first_draw_, n_, p_;
+  const Destination to_;
+  const Index n_, p_;
+  const double count_;  // N
   Arena arena_;
   CovarianceState<double> covs_[2];
   const CholeskyFactor<double> system_;
+  MissingEntries<double> missing_entries_;
+  const Matrix<double> work_;
   MaybeStream<double> stream_;
-  MatrixXd mean_;
-
+  MatrixXd mean_, average_;  // M and X̄
+  std::vector<MatrixXd> completed_;
   double prior_distance_ = 0;  // of the mean, squared
 };
 
-}  // namespace
-
-void sample_matrix_normal(const MatrixProblem& problem, const double* spreads,
-                          const Schedule& schedule, const MatrixDraws& out) {
-  parallel_for(schedule.chains, [&](Index index) {
-    Chain chain(problem, spreads[index], Stream<double>(schedule.key, index), out,
-                index * schedule.draws);
-    run_chains(chain, schedule, 1, 1e5);
+// Calls run(chain, its number) for each chain of each data set.
+template <class Run>
+void for_each_chain(const std::vector<MatrixProblem>& problems, const double* spreads,
+                    const Schedule& schedule, const MatrixDraws& out, bool is_random,
+                    const Run& run) {
+  const Index sets = std::ssize(problems);
+  std::vector<Index> missing_before{0};
+  for (const MatrixProblem& problem : problems)
+    missing_before.push_back(missing_before.back() + problem.missing_count());
+  parallel_for(schedule.chains * sets, [&](Index item) {
+    const Index set = item % sets, number = item / sets;
+    MaybeStream<double> stream;
+    if (is_random) stream.emplace(schedule.key, item);
+    Chain chain(problems[set], spreads[number], stream,
+                {{schedule, sets, item, 1},
+                 out,
+                 number * schedule.draws,
+                 missing_before[set],
+                 missing_before.back()});
+    run(chain, item);
   });
 }
 
-std::vector<double> maximise_matrix_normal(const MatrixProblem& problem, double spread,
-                                           Index sweeps, const MatrixDraws& out) {
-  Chain chain(problem, spread, std::nullopt, out, 0);
-  std::vector<double> trace;
-  bool converged = false;
-  for (Index sweep = 0; sweep < sweeps && !converged; ++sweep) {
-    check_interrupt();
-    const VectorXd before = chain.signature();
-    for (int step = 0; step < Chain::step_count; ++step) {
-      chain.take_step(step);
-      trace.push_back(chain.log_posterior());
-    }
-    converged = has_converged(
-        sweep, (chain.signature().cwiseQuotient(before).array() - 1).abs().maxCoeff());
-  }
-  if (!converged) trace.push_back(not_a_number);
-  chain.record(0);
-  return trace;
+}  // namespace
+
+Index MatrixProblem::missing_count() const {
+  double total = 0;
+  for (const IncompleteMatrix& each : incomplete) total += each.is_missing.sum();
+  return Index(total);
+}
+
+void sample_matrix_normal(const std::vector<MatrixProblem>& problems, const double* spreads,
+                          const Schedule& schedule, const MatrixDraws& out) {
+  for_each_chain(problems, spreads, schedule, out, true,
+                 [&](Chain& chain, Index) { run_chains(chain, schedule, 1, 1e5); });
+}
+
+void maximise_matrix_normal(const std::vector<MatrixProblem>& problems, const double* spreads,
+                            const Schedule& schedule, const MatrixDraws& out, double* trace,
+                            Index trace_length) {
+  for_each_chain(problems, spreads, schedule, out, false, [&](Chain& chain, Index item) {
+    Arena arena;
+    const MatrixXd& average = problems[0].average;
+    climb(chain, schedule.warmup, arena.matrix<double>(2, average.rows() + average.cols()),
+          Matrix<double>{trace + item * trace_length, trace_length, 1, 1, 1});
+    chain.record(0);
+  });
 }
 
 }  // namespace conjugant

@@ -1,42 +1,60 @@
 // Gibbs sampling and conditional modes for X₁, ..., X_N ~ MatrixNormal(M, Φ, Σ).
 #pragma once
 
+#include <string>
+
+#include "conjugant/engine/prior.hpp"
 #include "conjugant/math/eigen.hpp"
-#include "conjugant/models/chains.hpp"
+#include "conjugant/sampling/chains.hpp"
 
 namespace conjugant {
 
 // Φ or Σ.
 struct MatrixSide {
-  enum class Prior { proper, vague, known } prior;
+  std::string name;  // the user's
+  CovarianceKind kind;
   double df;
   MatrixXd scale;  // zero unless the prior is proper
   MatrixXd start;  // the value, if it is known
 };
 
-struct MatrixProblem {
-  double count;                      // N
-  MatrixXd average;                  // X̄
-  std::vector<MatrixXd> deviations;  // any matrices with the scatter of the Xᵢ - X̄
-  MatrixSide rows, cols;
-  enum class Prior { known, flat, kronecker, dense } mean_prior;
-  MatrixXd prior_mean;
+struct MatrixMean {
+  enum class Kind { known, flat, kronecker, dense } kind;
+  MatrixXd centre;              // the value or the prior's mean; if it is flat, where to start
   MatrixXd row_root, col_root;  // kronecker: the factors of the prior's two covariances
   MatrixXd precision;           // dense: of the row-major entries
 };
 
-// Each has the shape (chains, draws, ...).
+struct IncompleteMatrix {
+  MatrixXd guess;       // the data, with a first guess for each missing entry
+  MatrixXd is_missing;  // 1 or 0
+};
+
+// One data set.
+struct MatrixProblem {
+  double count;                      // of the complete matrices,
+  MatrixXd average;                  // their average,
+  std::vector<MatrixXd> deviations;  // and any matrices with their scatter about it
+  std::vector<IncompleteMatrix> incomplete;
+  MatrixMean mean;
+  MatrixSide rows, cols;
+
+  Index missing_count() const;
+};
+
+// Each has the shape (chains, draws, data sets, ...). In `missing`, the entries of all data sets
+// follow each other along one axis.
 struct MatrixDraws {
-  double *mean, *row_cov, *col_cov;
+  double *mean, *row_cov, *col_cov, *missing;
 };
 
 // Each chain starts with the unknown covariances scaled by its entry of `spreads`.
-void sample_matrix_normal(const MatrixProblem& problem, const double* spreads,
+void sample_matrix_normal(const std::vector<MatrixProblem>& problems, const double* spreads,
                           const Schedule& schedule, const MatrixDraws& out);
 
-// Records one draw. Returns the log posterior less a constant after each step, and a last NaN if
-// `sweeps` were not enough.
-std::vector<double> maximise_matrix_normal(const MatrixProblem& problem, double spread,
-                                           Index sweeps, const MatrixDraws& out);
+// Climbs from each of those starts, as `maximise_regression` does.
+void maximise_matrix_normal(const std::vector<MatrixProblem>& problems, const double* spreads,
+                            const Schedule& schedule, const MatrixDraws& out, double* trace,
+                            Index trace_length);
 
 }  // namespace conjugant

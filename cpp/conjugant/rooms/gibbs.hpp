@@ -2,8 +2,8 @@
 // given its signals. Under these priors the frequencies are independent.
 #pragma once
 
-#include "conjugant/models/chains.hpp"
 #include "conjugant/rooms/model.hpp"
+#include "conjugant/sampling/chains.hpp"
 
 namespace conjugant::rooms {
 

@@ -2,7 +2,7 @@
 // conditionals see the sources only through cross-products, which a few pseudo-rows can carry.
 #pragma once
 
-#include "conjugant/models/chains.hpp"
+#include "conjugant/sampling/chains.hpp"
 #include "conjugant/separation/parameters.hpp"
 
 namespace conjugant {

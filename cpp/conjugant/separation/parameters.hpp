@@ -2,7 +2,7 @@
 #pragma once
 
 #include "conjugant/math/decompositions.hpp"
-#include "conjugant/models/conditionals.hpp"
+#include "conjugant/sampling/covariance.hpp"
 
 namespace conjugant {
 

@@ -2,7 +2,7 @@
 // and the alignment of draws.
 #pragma once
 
-#include "conjugant/models/chains.hpp"
+#include "conjugant/sampling/chains.hpp"
 #include "conjugant/separation/tile_algebra.hpp"
 
 namespace conjugant {

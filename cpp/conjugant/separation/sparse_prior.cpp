@@ -1,5 +1,5 @@
 #include "conjugant/math/gamma.hpp"
-#include "conjugant/models/chains.hpp"
+#include "conjugant/sampling/chains.hpp"
 #include "conjugant/separation/source_prior.hpp"
 
 namespace conjugant {

@@ -1,10 +1,10 @@
 """The compiled core. Each section matches a file in cpp/bindings. Arguments are positional."""
 
 from enum import Enum
-from typing import Any, Final, Self, dataclass_transform
+from typing import Final, Self, dataclass_transform
 
 from conjugant._typing import Array, ArrayLike, Mask, Positions, Shape
-from conjugant.results.schedule import Schedule
+from conjugant.inference.schedule import Schedule
 
 levels: list[str]
 level: str
@@ -88,30 +88,57 @@ def beta_odds(lower: Array, upper: Array, a: Array, b: Array, /) -> Array: ...
 def student_cdf(t: ArrayLike, df: Array, /) -> Array: ...
 def student_quantile(lower: Array, upper: Array, df: Array, /) -> Array: ...
 
-# models
+@dataclass_transform(frozen_default=True, kw_only_default=True)
+class _Record:
+    """An immutable C++ struct. Its constructor takes the fields by keyword."""
 
-_Rows = tuple[Any, ...]  # starts with x, y, weights and counts
+    def replace(self, **changes: object) -> Self: ...
+
+# engine
+
+_Rows = tuple[object, ...]  # starts with x, y, weights and counts
+
+class MomentsRow(Enum):
+    shift = -3
+    cancelled = -2
+    totals = -1
+
+class CovarianceKind(Enum):
+    proper = 0
+    vague = 1
+    known = 2
 
 def absorb(
     earlier: Array | None, rows: _Rows, constant: float, pairing: float, /
 ) -> Array | None: ...
 def absorb_one_row(earlier: Array, x: object, y: object, p: int, /) -> Array | None: ...
-def scan(earlier: Array, rows: _Rows, forget: float, /) -> Array: ...
+def scan(earlier: Array, rows: _Rows, constant: float, forget: float, /) -> Array: ...
 def merge(first: Array, discount: ArrayLike, second: Array, /) -> Array: ...
 def remove(whole: Array, part: Array, /) -> Array: ...
 def project(
     design: Factor,
     gain: Array,
     shift: Array,
-    rows: tuple[Any, ...],
+    lines: tuple[Array | float, Array, Array],
     noise: Factor | None,
     keeps_white: bool,
     /,
 ) -> tuple[Array, Array, Array]: ...
+def leave_out(
+    leverage: Array, distance: Array, weights: Array, log_det: Array, df: Array | None, p: int, /
+) -> tuple[Array, Array]: ...
 
-class PriorRows:
+class Prior:
     def __init__(
-        self, upper: Array, df: Array, k: int, intercept: bool, flat_rows: int, noise: int, /
+        self,
+        upper: Array,
+        df: Array,
+        k: int,
+        intercept: bool,
+        flat_rows: int,
+        noise: CovarianceKind,
+        known_noise: Factor | None,
+        /,
     ) -> None: ...
     def evidence(self, moments: Array, /) -> Array: ...
     def factor(self, moments: Array, /) -> Array: ...
@@ -120,21 +147,80 @@ class PriorRows:
 
 # chains
 
+class BetaPrior(_Record):
+    a: float
+    b: float
+    low: float
+    high: float
+
+class MissingResponses(_Record):
+    is_missing: Mask
+    pulls: Array
+    links: Array
+
+class RegressionProblem(_Record):
+    grams: Array
+    weights: Array
+    rho: BetaPrior | None
+    centre: Array
+    basis: Array
+    prior_pull: Array
+    prior_precision: Array
+    scale: Array
+    df: Array
+    mode_offset: float
+    cov_is_known: bool
+    start_cov: Array
+    start_rho: Array
+    missing: MissingResponses | None
+
+class MeanKind(Enum):
+    known = 0
+    flat = 1
+    kronecker = 2
+    dense = 3
+
+class MatrixMean(_Record):
+    kind: MeanKind
+    centre: Array
+    row_root: Array = ...
+    col_root: Array = ...
+    precision: Array = ...
+
+class MatrixSide(_Record):
+    name: str
+    kind: CovarianceKind
+    df: float
+    scale: Array
+    start: Array
+
+class IncompleteMatrix(_Record):
+    guess: Array
+    is_missing: Mask
+
+class MatrixProblem(_Record):
+    count: float
+    average: Array
+    deviations: list[Array]
+    incomplete: list[IncompleteMatrix]
+    mean: MatrixMean
+    rows: MatrixSide
+    cols: MatrixSide
+
 def run_regression(
-    problem: object, batch: Shape, schedule: object, trace_length: int, /
+    problem: RegressionProblem, batch: Shape, schedule: Schedule, trace_length: int, /
 ) -> tuple[Array, Array, Array, Array, Array]: ...
 def run_matrix_normal(
-    problem: object, spreads: Array, schedule: object, find_mode: bool, /
-) -> tuple[Array, Array, Array, Array]: ...
+    problems: list[MatrixProblem],
+    batch: Shape,
+    spreads: Array,
+    schedule: Schedule,
+    trace_length: int,
+    /,
+) -> tuple[Array, Array, Array, Array, Array]: ...
 def screen_chains(values: Array, /) -> Array: ...
 
 # separation
-
-@dataclass_transform(frozen_default=True, kw_only_default=True)
-class _Record:
-    """An immutable C++ struct. Its constructor takes the fields by keyword."""
-
-    def replace(self, **changes: object) -> Self: ...
 
 class NoiseForm(Enum):
     diagonal = 0

@@ -13,7 +13,7 @@ import numpy as np
 
 from conjugant._extras import optional
 from conjugant._typing import Array
-from conjugant.results.diagnostics import warn
+from conjugant._warnings import warn
 
 LARGEST_WAV = 2**32 - 2**16  # bytes of samples; RF64 is the same format with longer counters
 UNKNOWN_LENGTH = 2**63 - 1  # libsndfile's SF_COUNT_MAX

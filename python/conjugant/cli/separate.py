@@ -102,7 +102,7 @@ def run(
             print(f"Learning from {len(excerpt) / rate:.0f} s of it, in which:")
         fit = model.find_map(excerpt.read())
         print(*(note for note in fit.notes if note not in warned), sep="\n", flush=True)
-        blocks = [fit.sources] if excerpt is samples else fit._separator.stream(samples, rate)
+        blocks = [fit.sources] if excerpt is samples else fit.separator.stream(samples, rate)
         outline = Outline(len(samples), 1 + fit.n_sources)
 
         def watched() -> Iterator[Array]:

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from conjugant import _factors
 from conjugant._arguments import broadcast_batches, require
 from conjugant._core import Factor, gamma_drop
-from conjugant._typing import Array
-from conjugant.distributions.base import Distribution, filled, quiet
+from conjugant._typing import Array, Foreign
+from conjugant.covariance import wrap
+from conjugant.data.index import require_same_order
+from conjugant.data.names import order_of, taken
+from conjugant.distributions.base import Distribution, Family, filled, quiet
 from conjugant.distributions.conjugate_priors import (
     ConjugatePrior,
     MatrixNormalInverseWishart,
@@ -26,80 +28,93 @@ from conjugant.distributions.multivariate_normal import MultivariateNormal
 from conjugant.distributions.multivariate_t import MultivariateT
 from conjugant.distributions.normal import Normal
 from conjugant.distributions.scalar import ScalarDistribution
+from conjugant.distributions.student_t import variance_ratio
 from conjugant.distributions.wishart import InverseWishart, Wishart, WishartFamily
 
 
-def _stein_loss(truth: Factor, model: Factor) -> Any:
+def _stein_loss(truth: Factor, model: Factor) -> Array:
     """tr A - log|A| - n for A = Σ_model⁻¹ Σ_truth, as a sum of non-negative terms."""
     ratios, below = _factors.mismatch(truth, model)
-    return below - gamma_drop(1.0, ratios).sum(-1)
+    return np.asarray(below - gamma_drop(1.0, ratios).sum(-1))
 
 
-def _normal(p: Normal, q: Normal) -> Any:
-    return (((p._loc - q._loc) / q._sd) ** 2 - gamma_drop(1.0, (p._sd / q._sd) ** 2)) / 2
+def _normal(p: Normal, q: Normal) -> Array:
+    return np.asarray(
+        (((p.mean() - q.mean()) / q.sd) ** 2 - gamma_drop(1.0, (p.sd / q.sd) ** 2)) / 2
+    )
 
 
-def _any_to_normal(p: ScalarDistribution, q: Normal) -> Any:
+def _any_to_normal(p: ScalarDistribution, q: Normal) -> Array:
     variance = p.variance()
-    cross_entropy = variance / q._sd / q._sd / 2 - q.logpdf(p.mean())
+    cross_entropy = variance / q.sd / q.sd / 2 - q.logpdf(p.mean())
     return np.where(variance < np.inf, cross_entropy - p.entropy(), np.inf)
 
 
-def _multivariate_normal(p: MultivariateNormal, q: MultivariateNormal) -> Any:
-    distance = _factors.squared_norm(q._rows.whiten((p._loc - q._loc)[..., None]), 2)
-    return (_stein_loss(p._rows, q._rows) + distance) / 2
+def _multivariate_normal(p: MultivariateNormal, q: MultivariateNormal) -> Array:
+    distance = _factors.squared_norm(q.row_factor.whiten((p.location - q.location)[..., None]), 2)
+    return np.asarray((_stein_loss(p.row_factor, q.row_factor) + distance) / 2)
 
 
-def _t_to_normal(p: MultivariateT, q: MultivariateNormal) -> Any:
+def _t_to_normal(p: MultivariateT, q: MultivariateNormal) -> Array:
     # By way of the normal with the same moments, which has the same cross-entropy with q.
-    ratio = p._variance_ratio()
-    matched = q._like(p._loc, _factors.scaled(p._rows, np.where(ratio < np.inf, ratio, 1)))
+    ratio = variance_ratio(p.df)
+    matched = MultivariateNormal(
+        p.location, wrap(_factors.scaled(p.row_factor, np.where(ratio < np.inf, ratio, 1)))
+    )
     value = _multivariate_normal(matched, q) + matched.entropy() - p.entropy()
     return np.where(ratio < np.inf, value, np.inf)
 
 
-def _matrix_normal(p: MatrixNormal, q: MatrixNormal) -> Any:
+def _matrix_normal(p: MatrixNormal, q: MatrixNormal) -> Array:
     height, width = p.event_shape
     # (cU, V/c) is the same distribution. Choosing c so that the row scales have equal determinants
     # makes the trace of the Kronecker product a sum of terms that do not cancel.
-    c = np.exp((q._rows.log_det - p._rows.log_det) / height)
-    row_loss = _stein_loss(_factors.scaled(p._rows, c), q._rows)
-    cols = _factors.scaled(p._cols, 1 / c)
-    col_loss = _stein_loss(cols, q._cols)
-    col_trace = col_loss + width + cols.log_det - q._cols.log_det
-    distance = _factors.squared_norm(q._cols.whiten(q._rows.whiten(p._loc - q._loc).mT), 2)
-    return (row_loss * col_trace + height * col_loss + distance) / 2
+    c = np.exp((q.row_factor.log_det - p.row_factor.log_det) / height)
+    row_loss = _stein_loss(_factors.scaled(p.row_factor, c), q.row_factor)
+    cols = _factors.scaled(p.col_factor, 1 / c)
+    col_loss = _stein_loss(cols, q.col_factor)
+    col_trace = col_loss + width + cols.log_det - q.col_factor.log_det
+    distance = _factors.squared_norm(
+        q.col_factor.whiten(q.row_factor.whiten(p.location - q.location).mT), 2
+    )
+    return np.asarray((row_loss * col_trace + height * col_loss + distance) / 2)
 
 
-def _gammas(first: Any, second: Any, scale_ratio: Any) -> Array:
+def _gammas(first: Array, second: Array, scale_ratio: Array) -> Array:
     return wishart_divergence(first, second, np.asarray(scale_ratio)[..., None], 0.0)
 
 
-def _beta(p: GeneralizedBeta, q: GeneralizedBeta) -> Any:
-    inside = (q._low <= p._low) & (p._high <= q._high)
+def _beta(p: GeneralizedBeta, q: GeneralizedBeta) -> Array:
+    inside = (q.low <= p.low) & (p.high <= q.high)
     if isinstance(q, Uniform):
         return np.where(inside, q.entropy() - p.entropy(), np.inf)
-    same = (q._low == p._low) & (p._high == q._high)
-    require(same | ~inside, "the width of q", "that of p for a closed form", q._width)
+    same = (q.low == p.low) & (p.high == q.high)
+    require(same | ~inside, "the width of q", "that of p for a closed form", q.high - q.low)
     # A pair of gamma variables is a Beta and an independent gamma sum.
     ratio = (q.a + q.b) / (p.a + p.b)
     pair = _gammas(p.a, q.a, ratio) + _gammas(p.b, q.b, ratio)
     return np.where(same, pair - _gammas(p.a + p.b, q.a + q.b, ratio), np.inf)
 
 
-def _wishart(p: WishartFamily, q: WishartFamily) -> Any:
-    scales = (q._scale, p._scale) if p._inverse else (p._scale, q._scale)
-    return wishart_divergence(p._df / 2, q._df / 2, *_factors.mismatch(*scales))
+def _wishart(p: WishartFamily, q: WishartFamily) -> Array:
+    scales = (
+        (q.scale_factor, p.scale_factor)
+        if isinstance(p, InverseWishart)
+        else (p.scale_factor, q.scale_factor)
+    )
+    return wishart_divergence(
+        np.asarray(p.df / 2), np.asarray(q.df / 2), *_factors.mismatch(*scales)
+    )
 
 
-def _conjugate(p: ConjugatePrior, q: ConjugatePrior) -> Any:
-    white = p._noise._scale.whiten(q._rows.whiten(p._loc - q._loc).mT)
-    distance = p._noise._df * _factors.squared_norm(white, 2)  # E[Σ⁻¹] = df · scale⁻¹
-    given_cov = (p._noise._p * _stein_loss(p._rows, q._rows) + distance) / 2
-    return _wishart(p._noise, q._noise) + given_cov
+def _conjugate(p: ConjugatePrior, q: ConjugatePrior) -> Array:
+    white = p.noise.scale_factor.whiten(q.row_factor.whiten(p.location - q.location).mT)
+    distance = p.noise.df * _factors.squared_norm(white, 2)  # E[Σ⁻¹] = df · scale⁻¹
+    given_cov = (p.location.shape[-1] * _stein_loss(p.row_factor, q.row_factor) + distance) / 2
+    return np.asarray(_wishart(p.noise, q.noise) + given_cov)
 
 
-_CLOSED_FORMS: list[tuple[type, type, Callable[[Any, Any], Any]]] = [
+_CLOSED_FORMS: list[tuple[type, type, Callable[..., Array]]] = [
     (Normal, Normal, _normal),
     (ScalarDistribution, Normal, _any_to_normal),
     (Gamma, Gamma, lambda p, q: _gammas(p.shape, q.shape, p.scale / q.scale)),
@@ -116,6 +131,20 @@ _CLOSED_FORMS: list[tuple[type, type, Callable[[Any, Any], Any]]] = [
 ]
 
 
+def _in_order_of(p: Family, q: Foreign) -> Foreign:
+    """q, with its entries in the order of p's labels."""
+    orders = [order_of(*pair, "q", "p") for pair in zip(q.labels, p.labels, strict=True)]
+    if all(order is None for order in orders):
+        return q
+    if not isinstance(q, ConjugatePrior):
+        return q.marginal(*orders) if isinstance(q, MatrixNormal) else q.marginal(orders[0])
+    rows, cols = [None, *orders][-2:]
+    row_cov = q.row_factor if rows is None else _factors.marginal(q.row_factor, rows)
+    noise = q.noise if cols is None else q.noise.marginal(cols)
+    loc = taken(q.location, (rows, cols))
+    return MatrixNormalInverseWishart(loc, wrap(row_cov), noise.df, wrap(noise.scale_factor))
+
+
 def kl_divergence(p: Distribution | ConjugatePrior, q: Distribution | ConjugatePrior) -> Array:
     """KL(p ‖ q) = E_p[log p - log q], over the broadcast batches.
 
@@ -129,6 +158,8 @@ def kl_divergence(p: Distribution | ConjugatePrior, q: Distribution | ConjugateP
         if isinstance(p, first) and isinstance(q, second):
             if p.event_shape != q.event_shape:
                 raise ValueError(f"p has event shape {p.event_shape}, but q has {q.event_shape}")
+            q = _in_order_of(p, q) if any(p.labels) and any(q.labels) else q
+            require_same_order(p=p.index, q=q.index)
             batch = broadcast_batches(p=p.batch_shape, q=q.batch_shape)
             return filled(np.maximum(quiet(formula)(p, q), 0), batch)
     raise TypeError(f"KL({type(p).__name__} ‖ {type(q).__name__}) has no closed form here")

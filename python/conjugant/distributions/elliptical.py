@@ -6,33 +6,53 @@ scales. A vector is one column, without an R.
 
 from __future__ import annotations
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from conjugant import _factors
-from conjugant._arguments import as_positions, as_real, broadcast_batches, finite, probability
+from conjugant._arguments import as_real, axes_of, broadcast_batches, finite, probability
 from conjugant._core import Factor
 from conjugant._memory import require_memory
-from conjugant._typing import Array, ArrayLike, Positions, Selection, Shape
-from conjugant.covariance import wrap
+from conjugant._typing import Array, ArrayLike, Foreign, Names, Positions, Selection, Shape
+from conjugant.data.names import picked, positions_of
+from conjugant.data.parameters import aligned, matched_parameters, may_have_labels
 from conjugant.distributions.base import Distribution, filled, quiet
 from conjugant.distributions.scalar import ScalarDistribution
 from conjugant.distributions.special import special
 from conjugant.distributions.stretched import StretchedKernel
 
 
-def selected(selection: Selection, length: int, name: str) -> Positions:
-    positions = as_positions(selection, length, name)
+def selected(selection: Selection, length: int, labels: Names, name: str) -> Positions:
+    positions = positions_of(selection, length, labels, name)
     if positions.size == 0:
         raise ValueError(f"{name} selects nothing; a marginal needs at least one position")
     return positions
+
+
+def _map(matrix: Foreign, name: str, axes: str, labels: Names) -> tuple[Foreign, Names]:
+    """A linear map with its axis "i" in the order of these labels, and the labels of its "o"."""
+    if not may_have_labels(matrix):
+        return matrix, None
+    axes = axes if axes_of(matrix, name) > 1 else "i"
+    [matrix], names, _ = matched_parameters({"i": labels}, **{name: (matrix, axes)})
+    return matrix, names.get("o")
 
 
 class Elliptical(Distribution):
     __slots__ = ("_loc", "_rows")
     _loc: Array
     _rows: Factor
+
+    @property
+    def location(self) -> Array:
+        """The centre, read-only and without being broadcast to the batch."""
+        return self._loc
+
+    @property
+    def row_factor(self) -> Factor:
+        """The scale of a vector, or of a matrix's rows, as the core holds it."""
+        return self._rows
 
     def elementwise(self) -> ScalarDistribution:
         """The marginals of the single entries, as a batch of shape (*batch_shape, *event_shape)."""
@@ -94,10 +114,10 @@ class Elliptical(Distribution):
         broadcast_batches(**{name: batch, "distribution": self.batch_shape})
         return array
 
-    def _shifted(self, loc: Array, shift: ArrayLike | None) -> Array:
+    def _shifted(self, loc: Array, shift: ArrayLike | None, *labels: Names) -> Array:
         if shift is None:
             return loc
-        offset = finite(shift, "shift")
+        offset = finite(aligned(shift, labels, "shift"), "shift")
         event, moved = loc.shape[-len(self.event_shape) :], offset.shape[-len(self.event_shape) :]
         if any(m not in (1, e) for m, e in zip(moved[::-1], event[::-1], strict=False)):
             raise ValueError(f"shift has shape {offset.shape}, but the result has shape {event}")
@@ -105,9 +125,11 @@ class Elliptical(Distribution):
         return np.asarray(loc + offset)
 
     @staticmethod
-    def _given(selection: Selection, length: int, name: str) -> tuple[Positions, Positions]:
+    def _given(
+        selection: Selection, length: int, labels: Names, name: str
+    ) -> tuple[Positions, Positions]:
         """The positions to condition on, and the others."""
-        given = as_positions(selection, length, name)
+        given = positions_of(selection, length, labels, name)
         if not 0 < len(given) < length:
             raise ValueError(f"{name} must select some of the {length} positions, but not all")
         return given, np.flatnonzero(~_factors.mask_of(given, length))
@@ -115,32 +137,31 @@ class Elliptical(Distribution):
 
 class VectorElliptical(Elliptical):
     __slots__ = ()
+    _axes = "r"
 
     @classmethod
-    def _stretched(
-        cls, df: tuple[Array, ...], loc: Array, scale: Factor, multiplier: Array
-    ) -> Self:
+    def stretched(cls, df: tuple[Array, ...], loc: Array, scale: Factor, multiplier: Array) -> Self:
         """With the scale matrices multiplier · scale, formed only if needed. It takes over loc."""
         stretch, self = np.sqrt(multiplier)[..., None], object.__new__(cls)
         if not np.isfinite(stretch).all():
             raise ValueError("the predictive variance lies beyond the range of float64; rescale X")
         self._loc = loc if np.isfinite(loc).all() else finite(loc, "the predictive mean", 1)
-        self._loc.flags.writeable = False
+        self._loc.flags.writeable, self._labels = False, None
         self._kernel = StretchedKernel(cls, df, self._loc, scale, stretch)  # type: ignore[assignment]
         if df:
             self._df = np.broadcast_to(df[0], df[0].shape)  # type: ignore[attr-defined]
         return self
 
-    def __getattr__(self, name: str) -> Any:
-        """What `_stretched` has left out."""
-        kernel: Any = name in ("_parameters", "_rows") and self._kernel
+    def __getattr__(self, name: str) -> object:
+        """What `stretched` has left out."""
+        kernel: object = name in ("_parameters", "_rows") and self._kernel
         if not isinstance(kernel, StretchedKernel):
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
         require_memory(2.0 * np.prod(kernel.shape, dtype=float) * self._loc.shape[-1])
         whole = self._like(
             self._loc, _factors.scaled(kernel.scale, np.square(kernel.stretch[..., 0]))
         )
-        self._rows, self._parameters = whole._rows, whole._parameters
+        self._rows, self._parameters = whole.row_factor, dict(whole.arguments)
         return getattr(self, name)
 
     def _entry_variances(self) -> Array:
@@ -168,27 +189,23 @@ class VectorElliptical(Elliptical):
     def _dense_scale(self) -> Array:
         return _factors.matrix(self._rows)
 
-    def _without_last_batch_axis(self) -> Self:
-        """For a last batch axis of length 1, and a dense scale that has it."""
-        given = {
-            name: a[..., 0] if a.ndim else a for name, a in self._parameters.items() if name == "df"
-        }
-        loc = np.broadcast_to(self._loc, self.batch_shape + self.event_shape)[..., 0, :]
-        scale = wrap(_factors.make(_factors.CHOLESKY, self._rows.values[..., 0, :, :]))
-        return type(self)(*given.values(), loc, scale)  # type: ignore[call-arg]
-
     def marginal(self, indices: Selection) -> Self:
-        """The distribution of x[indices]. One integer gives a vector of length 1."""
-        keep = selected(indices, self._loc.shape[-1], "indices")
-        return self._like(self._loc[..., keep], _factors.marginal(self._rows, keep))
+        """The distribution of x[indices], by names or positions. One gives a vector of length 1."""
+        [names] = self.labels
+        keep = selected(indices, self._loc.shape[-1], names, "indices")
+        result = self._like(self._loc[..., keep], _factors.marginal(self._rows, keep))
+        return self._passed_on(result, picked(names, keep))
 
     def condition(self, indices: Selection, values: ArrayLike) -> Self:
         """The distribution of the other entries, in their order, given x[indices] = values."""
-        given, free = self._given(indices, self._loc.shape[-1], "indices")
-        seen = self._checked(np.atleast_1d(as_real(values, "values")), "values", (len(given),))
+        [names] = self.labels
+        given, free = self._given(indices, self._loc.shape[-1], names, "indices")
+        values = as_real(aligned(values, (picked(names, given),), "values"), "values")
+        seen = self._checked(np.atleast_1d(values), "values", (len(given),))
         residual = (seen - self._loc[..., given])[..., None]
         scale, shift, white = _factors.conditional(self._rows, given, residual)
-        return self._having_seen(white, self._loc[..., free] + shift[..., 0], scale)
+        result = self._having_seen(white, self._loc[..., free] + shift[..., 0], scale)
+        return self._passed_on(result, picked(names, free))
 
     def affine(
         self,
@@ -199,23 +216,31 @@ class VectorElliptical(Elliptical):
         """The distribution of left @ x + shift, or of x @ right + shift, of full rank."""
         if left is not None and right is not None:
             raise TypeError("a vector takes left or right, not both")
-        loc, scale, p = self._loc, self._rows, self._loc.shape[-1]
+        loc, scale, p, [names] = self._loc, self._rows, self._loc.shape[-1], self.labels
         if left is not None:
-            name = "left"
-            matrix = self._checked(np.atleast_2d(as_real(left, "left")), "left", (-1, p))
+            left, names = _map(left, name := "left", "oi", names)
+            matrix = self._checked(np.atleast_2d(as_real(left, name)), name, (-1, p))
         elif right is not None:
-            column = as_real(right, "right")
-            column = column[:, None] if column.ndim == 1 else column
-            name, matrix = "right", self._checked(column, "right", (p, -1)).mT
+            right, names = _map(right, name := "right", "io", names)
+            column = as_real(right, name)
+            matrix = self._checked(
+                column[:, None] if column.ndim == 1 else column, name, (p, -1)
+            ).mT
         else:
-            return self._like(self._shifted(loc, shift), scale)
-        loc = (matrix @ loc[..., None])[..., 0]
-        return self._like(self._shifted(loc, shift), _factors.transformed(scale, matrix, name))
+            return self._passed_on(self._like(self._shifted(loc, shift, names), scale), names)
+        loc = self._shifted((matrix @ loc[..., None])[..., 0], shift, names)
+        return self._passed_on(self._like(loc, _factors.transformed(scale, matrix, name)), names)
 
 
 class MatrixElliptical(Elliptical):
     __slots__ = ("_cols",)
+    _axes = "rc"
     _cols: Factor
+
+    @property
+    def col_factor(self) -> Factor:
+        """The scale of the columns, as the core holds it."""
+        return self._cols
 
     def _like(self, loc: Array, rows: Factor, cols: Factor) -> Self:
         """The same family with another location and scales."""
@@ -243,18 +268,20 @@ class MatrixElliptical(Elliptical):
 
     def transpose(self) -> Self:
         """The distribution of X'."""
-        return self._like(self._loc.mT, self._cols, self._rows)
+        return self._passed_on(self._like(self._loc.mT, self._cols, self._rows), *self.labels[::-1])
 
     def marginal(self, rows: Selection | None = None, cols: Selection | None = None) -> Self:
-        """The distribution of a block. An axis that is left out is kept whole."""
-        loc, row_scale, col_scale = self._loc, self._rows, self._cols
+        """The distribution of a block, by names or positions. An axis left out is kept whole."""
+        loc, row_scale, col_scale, labels = self._loc, self._rows, self._cols, list(self.labels)
         if rows is not None:
-            keep = selected(rows, loc.shape[-2], "rows")
+            keep = selected(rows, loc.shape[-2], labels[0], "rows")
             loc, row_scale = loc[..., keep, :], _factors.marginal(row_scale, keep)
+            labels[0] = picked(labels[0], keep)
         if cols is not None:
-            keep = selected(cols, loc.shape[-1], "cols")
+            keep = selected(cols, loc.shape[-1], labels[1], "cols")
             loc, col_scale = loc[..., keep], _factors.marginal(col_scale, keep)
-        return self._like(loc, row_scale, col_scale)
+            labels[1] = picked(labels[1], keep)
+        return self._passed_on(self._like(loc, row_scale, col_scale), *labels)
 
     def condition(
         self,
@@ -272,19 +299,20 @@ class MatrixElliptical(Elliptical):
         chosen = [(name, value) for name, value in options.items() if value is not None]
         if len(chosen) != 1 or values is None:
             raise TypeError("give values, and exactly one of indices, rows and cols")
-        (name, selection), (n, p) = chosen[0], self.event_shape
+        (name, selection), (n, p), (row_names, col_names) = chosen[0], self.event_shape, self.labels
         if name == "cols":
-            given, free = self._given(selection, p, name)
+            given = self._given(selection, p, col_names, name)[0]
+            values = aligned(values, (row_names, picked(col_names, given)), "values")
             seen = self._checked(values, "values", (n, len(given)))
-            return self.transpose()._given_rows(given, free, seen.mT).transpose()
-        given, free = self._given(selection, n, name)
-        seen = self._checked(np.atleast_2d(as_real(values, "values")), "values", (len(given), p))
-        return self._given_rows(given, free, seen)
-
-    def _given_rows(self, given: Positions, free: Positions, seen: Array) -> Self:
-        residual = seen - self._loc[..., given, :]
-        rows, shift, white = _factors.conditional(self._rows, given, residual)
-        return self._having_seen(white, self._loc[..., free, :] + shift, rows)
+            return self.transpose().condition(given, seen.mT).transpose()
+        given, free = self._given(selection, n, row_names, name)
+        values = as_real(aligned(values, (picked(row_names, given), col_names), "values"), "values")
+        seen = self._checked(np.atleast_2d(values), "values", (len(given), p))
+        scale, shift, white = _factors.conditional(
+            self._rows, given, seen - self._loc[..., given, :]
+        )
+        result = self._having_seen(white, self._loc[..., free, :] + shift, scale)
+        return self._passed_on(result, picked(row_names, free), col_names)
 
     def affine(
         self,
@@ -293,15 +321,18 @@ class MatrixElliptical(Elliptical):
         shift: ArrayLike | None = None,
     ) -> Self:
         """The distribution of left @ X @ right + shift. Each map needs full rank."""
-        loc, rows, cols = self._loc, self._rows, self._cols
+        loc, rows, cols, (row_names, col_names) = self._loc, self._rows, self._cols, self.labels
         if left is not None:
+            left, row_names = _map(left, "left", "oi", row_names)
             matrix = self._checked(left, "left", (-1, loc.shape[-2]))
             loc, rows = _factors.product(matrix, loc), _factors.transformed(rows, matrix, "left")
         if right is not None:
+            right, col_names = _map(right, "right", "io", col_names)
             matrix = self._checked(right, "right", (loc.shape[-1], -1))
             broadcast_batches(left=loc.shape[:-2], right=matrix.shape[:-2])
             loc, cols = (
                 _factors.product(loc, matrix),
                 _factors.transformed(cols, matrix.mT, "right"),
             )
-        return self._like(self._shifted(loc, shift), rows, cols)
+        result = self._like(self._shifted(loc, shift, row_names, col_names), rows, cols)
+        return self._passed_on(result, row_names, col_names)

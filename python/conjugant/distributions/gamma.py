@@ -7,6 +7,7 @@ import numpy as np
 from conjugant import _core
 from conjugant._arguments import broadcast_batches, exactly_one, positive
 from conjugant._typing import Array, ArrayLike
+from conjugant.data.parameters import batch_labels
 from conjugant.distributions.base import Parameter
 from conjugant.distributions.entropies import wishart_entropy
 from conjugant.distributions.scalar import ScalarDistribution
@@ -28,6 +29,7 @@ class Gamma(ScalarDistribution):
         self, shape: ArrayLike, *, rate: ArrayLike | None = None, scale: ArrayLike | None = None
     ) -> None:
         name, given = exactly_one(rate=rate, scale=scale)
+        self._labels = batch_labels(shape, given)
         self._shape, self._theta = positive(shape, "shape"), positive(given, name)
         self._is_rate = name == "rate"
         self._parameters = {"shape": self._shape, name: self._theta}
@@ -62,6 +64,9 @@ class Gamma(ScalarDistribution):
     def _cdf(self, x: Array) -> ArrayLike:
         return _core.gamma_cdf(self._standardize(x), self._shape)
 
+    def _sf(self, x: Array) -> ArrayLike:
+        return _core.gamma_survival(self._standardize(x), self._shape)
+
     def _quantile(self, lower: Array, upper: Array) -> ArrayLike:
         return self._restore(_core.gamma_quantile(lower, upper, self._shape))
 
@@ -79,6 +84,7 @@ class InverseGamma(ScalarDistribution):
     __slots__ = ("_scale", "_shape")
 
     def __init__(self, shape: ArrayLike, *, scale: ArrayLike) -> None:
+        self._labels = batch_labels(shape, scale)
         self._shape, self._scale = positive(shape, "shape"), positive(scale, "scale")
         self._parameters = {"shape": self._shape, "scale": self._scale}
         self._kernel = _core.gamma(self._shape, self._scale, LINKS["inverse"])
@@ -107,6 +113,9 @@ class InverseGamma(ScalarDistribution):
     def _cdf(self, x: Array) -> ArrayLike:
         return _core.gamma_survival(self._scale / abs(np.maximum(x, 0)), self._shape)
 
+    def _sf(self, x: Array) -> ArrayLike:
+        return _core.gamma_cdf(self._scale / abs(np.maximum(x, 0)), self._shape)
+
     def _quantile(self, lower: Array, upper: Array) -> ArrayLike:
         return self._scale / _core.gamma_quantile(upper, lower, self._shape)
 
@@ -127,7 +136,8 @@ class ScaledInverseChiSquared(InverseGamma):
     sigma2 = Parameter()
 
     def __init__(self, df: ArrayLike, *, sigma2: ArrayLike) -> None:
+        labels = batch_labels(df, sigma2)
         df, sigma2 = positive(df, "df"), positive(sigma2, "sigma2")
         broadcast_batches(df=df.shape, sigma2=sigma2.shape)
         super().__init__(df / 2, scale=df / 2 * sigma2)
-        self._parameters = {"df": df, "sigma2": sigma2}
+        self._parameters, self._labels = {"df": df, "sigma2": sigma2}, labels

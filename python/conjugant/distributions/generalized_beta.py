@@ -7,6 +7,7 @@ import numpy as np
 from conjugant import _core
 from conjugant._arguments import broadcast_batches, finite, positive, require
 from conjugant._typing import Array, ArrayLike
+from conjugant.data.parameters import batch_labels
 from conjugant.distributions.base import Parameter, quiet
 from conjugant.distributions.entropies import wishart_entropy
 from conjugant.distributions.scalar import ScalarDistribution
@@ -34,6 +35,7 @@ class GeneralizedBeta(ScalarDistribution):
     def __init__(
         self, a: ArrayLike, b: ArrayLike, *, low: ArrayLike = -1.0, high: ArrayLike = 1.0
     ) -> None:
+        self._labels = batch_labels(a, b, low, high)
         self._a, self._b = positive(a, "a"), positive(b, "b")
         self._low, self._high = _checked_range(low, high)
         self._parameters = {"a": self._a, "b": self._b, "low": self._low, "high": self._high}
@@ -74,6 +76,10 @@ class GeneralizedBeta(ScalarDistribution):
         above, below = (x - self._low) / self._width, (self._high - x) / self._width
         return _core.beta_cdf(above, below, self._a, self._b)
 
+    def _sf(self, x: Array) -> ArrayLike:
+        above, below = (x - self._low) / self._width, (self._high - x) / self._width
+        return _core.beta_cdf(below, above, self._b, self._a)
+
     def _quantile(self, lower: Array, upper: Array) -> ArrayLike:
         odds = _core.beta_odds(lower, upper, self._a, self._b)
         inset = self._width * (np.minimum(odds, 1) / (1 + odds))  # from the nearer end
@@ -99,6 +105,7 @@ class Uniform(GeneralizedBeta):
     __slots__ = ()
 
     def __init__(self, low: ArrayLike, high: ArrayLike) -> None:
+        self._labels = batch_labels(low, high)
         self._a = self._b = np.ones(())
         self._low, self._high = _checked_range(low, high)
         self._parameters = {"low": self._low, "high": self._high}
@@ -109,6 +116,9 @@ class Uniform(GeneralizedBeta):
 
     def _cdf(self, x: Array) -> ArrayLike:
         return np.asarray(np.clip((x - self._low) / self._width, 0, 1))
+
+    def _sf(self, x: Array) -> ArrayLike:
+        return np.asarray(np.clip((self._high - x) / self._width, 0, 1))
 
     def _quantile(self, lower: Array, upper: Array) -> ArrayLike:
         low, high = self._low + lower * self._width, self._high - upper * self._width

@@ -8,6 +8,7 @@ from conjugant import _core
 from conjugant._arguments import finite
 from conjugant._typing import Array, ArrayLike
 from conjugant.covariance import MatrixLike, positive_definite, wrap
+from conjugant.data.parameters import may_have_labels, read_labels
 from conjugant.distributions.base import LOG_TWO_PI, Parameter
 from conjugant.distributions.elliptical import MatrixElliptical
 from conjugant.distributions.normal import Normal
@@ -31,6 +32,11 @@ class MatrixNormal(MatrixElliptical):
     col_cov = Parameter()
 
     def __init__(self, mean: ArrayLike, row_cov: MatrixLike, col_cov: MatrixLike) -> None:
+        self._labels = None
+        if may_have_labels(mean, row_cov, col_cov):
+            (mean, row_cov, col_cov), self._labels = read_labels(
+                "rc", mean=(mean, "rc"), row_cov=(row_cov, "rr"), col_cov=(col_cov, "cc")
+            )
         self._loc = loc = finite(mean, "mean", 2)
         row_cov, self._rows = positive_definite(row_cov, "row_cov", loc.shape[-2])
         col_cov, self._cols = positive_definite(col_cov, "col_cov", loc.shape[-1])
@@ -38,7 +44,7 @@ class MatrixNormal(MatrixElliptical):
         self._kernel = _core.matrix_normal(loc, self._rows, self._cols)
 
     def elementwise(self) -> Normal:
-        return Normal(self._loc, sd=np.multiply(*self._entry_scales()))
+        return self._of_entries(Normal(self._loc, sd=np.multiply(*self._entry_scales())))
 
     def _like(self, loc: Array, rows: _core.Factor, cols: _core.Factor) -> Self:
         return type(self)(loc, wrap(rows), wrap(cols))

@@ -8,6 +8,7 @@ from conjugant import _core, _factors
 from conjugant._arguments import broadcast_batches, finite, positive
 from conjugant._typing import Array, ArrayLike, Seed, Size
 from conjugant.covariance import MatrixLike, positive_definite, wrap
+from conjugant.data.parameters import may_have_labels, read_labels
 from conjugant.distributions.base import Parameter, require_in_range
 from conjugant.distributions.elliptical import MatrixElliptical
 from conjugant.distributions.entropies import matrix_t_entropy
@@ -42,6 +43,15 @@ class MatrixT(MatrixElliptical):
     def __init__(
         self, df: ArrayLike, loc: ArrayLike, row_scale: MatrixLike, col_scale: MatrixLike
     ) -> None:
+        self._labels = None
+        if may_have_labels(df, loc, row_scale, col_scale):
+            (df, loc, row_scale, col_scale), self._labels = read_labels(
+                "rc",
+                df=(df, ""),
+                loc=(loc, "rc"),
+                row_scale=(row_scale, "rr"),
+                col_scale=(col_scale, "cc"),
+            )
         self._df = df = positive(df, "df")
         self._loc = loc = finite(loc, "loc", 2)
         row_scale, self._rows = positive_definite(row_scale, "row_scale", loc.shape[-2])
@@ -55,16 +65,21 @@ class MatrixT(MatrixElliptical):
     @classmethod
     def from_rowe(cls, nu: ArrayLike, T0: ArrayLike, Sigma: MatrixLike, Phi: MatrixLike) -> Self:
         """Rowe's T(ν, T₀, Σ, Φ), with density ∝ |Φ + D Σ⁻¹ D' / ν|^(-(ν + p)/2) and ν > n - 1."""
+        (T0, Sigma, Phi), labels = read_labels(
+            "rc", T0=(T0, "rc"), Sigma=(Sigma, "cc"), Phi=(Phi, "rr")
+        )
         loc = finite(T0, "T0", 2)
         n, p = loc.shape[-2:]
         nu = _core.parameter(nu, "nu", 0, n - 1, False)
         _, factor = positive_definite(Sigma, "Sigma", p)
         broadcast_batches(nu=nu.shape, Sigma=factor.log_det.shape)
-        return cls(nu - (n - 1), loc, Phi, wrap(_factors.scaled(factor, nu)))
+        result = cls(nu - (n - 1), loc, Phi, wrap(_factors.scaled(factor, nu)))
+        return result.with_labels(*labels.axes) if labels else result
 
     def elementwise(self) -> StudentT:
         df = self._df[..., None, None]
-        return StudentT(df, self._loc, scale=np.multiply(*self._entry_scales()) / np.sqrt(df))
+        scale = np.multiply(*self._entry_scales()) / np.sqrt(df)
+        return self._of_entries(StudentT(df, self._loc, scale=scale))
 
     def _mean(self) -> ArrayLike:
         return student_mean(self._for_entries(self._df), self._loc)

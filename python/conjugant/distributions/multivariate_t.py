@@ -8,6 +8,7 @@ from conjugant import _core, _factors
 from conjugant._arguments import broadcast_batches, finite, positive
 from conjugant._typing import Array, ArrayLike
 from conjugant.covariance import MatrixLike, positive_definite, wrap
+from conjugant.data.parameters import may_have_labels, read_labels
 from conjugant.distributions.base import Parameter
 from conjugant.distributions.elliptical import VectorElliptical
 from conjugant.distributions.entropies import student_entropy
@@ -33,6 +34,11 @@ class MultivariateT(VectorElliptical):
     scale = Parameter()
 
     def __init__(self, df: ArrayLike, loc: ArrayLike, scale: MatrixLike) -> None:
+        self._labels = None
+        if may_have_labels(df, loc, scale):
+            (df, loc, scale), self._labels = read_labels(
+                "r", df=(df, ""), loc=(loc, "r"), scale=(scale, "rr")
+            )
         self._df, self._loc = student_df(df), finite(loc, "loc", 1)
         scale, self._rows = positive_definite(scale, "scale", self._loc.shape[-1])
         self._parameters = {"df": self._df, "loc": self._loc, "scale": scale}
@@ -51,14 +57,16 @@ class MultivariateT(VectorElliptical):
         cls, nu: ArrayLike, t0: ArrayLike, Sigma: MatrixLike, phi2: ArrayLike = 1.0
     ) -> Self:
         """Rowe's t(ν, t₀, Σ, φ²), with density ∝ (φ² + d'Σ⁻¹d / ν)^(-(ν + p)/2)."""
+        (t0, Sigma), labels = read_labels("r", t0=(t0, "r"), Sigma=(Sigma, "rr"))
         loc, phi2 = finite(t0, "t0", 1), positive(phi2, "phi2")
         _, factor = positive_definite(Sigma, "Sigma", loc.shape[-1])
         broadcast_batches(Sigma=factor.log_det.shape, phi2=phi2.shape)
-        return cls(nu, loc, wrap(_factors.scaled(factor, phi2)))
+        result = cls(nu, loc, wrap(_factors.scaled(factor, phi2)))
+        return result.with_labels(*labels.axes) if labels else result
 
     def elementwise(self) -> StudentT:
         scale = np.sqrt(self._entry_variances())
-        return StudentT(self._df[..., None], self._loc, scale=scale)
+        return self._of_entries(StudentT(self._df[..., None], self._loc, scale=scale))
 
     def _mean(self) -> ArrayLike:
         return student_mean(self._for_entries(self._df), self._loc)

@@ -5,6 +5,7 @@ import numpy as np
 from conjugant import _core
 from conjugant._arguments import exactly_one, finite, positive
 from conjugant._typing import Array, ArrayLike
+from conjugant.data.parameters import batch_labels
 from conjugant.distributions.base import LOG_TWO_PI
 from conjugant.distributions.scalar import ScalarDistribution
 from conjugant.distributions.special import special
@@ -28,6 +29,7 @@ class Normal(ScalarDistribution):
         precision: ArrayLike | None = None,
     ) -> None:
         name, given = exactly_one(sd=sd, variance=variance, precision=precision)
+        self._labels = batch_labels(mean, given)
         self._loc, spread = finite(mean, "mean"), positive(given, name)
         self._parameters = {"mean": self._loc, name: spread}
         self._sd = (
@@ -43,6 +45,10 @@ class Normal(ScalarDistribution):
     def precision(self) -> Array:
         given = self._parameters
         return np.positive(given["precision"]) if "precision" in given else 1 / self._variance()
+
+    def hdi(self, prob: ArrayLike) -> tuple[Array, Array]:
+        """The shortest interval, which for a symmetric density has equal tails."""
+        return self.interval(prob)
 
     def _mean(self) -> ArrayLike:
         return self._loc
@@ -60,6 +66,9 @@ class Normal(ScalarDistribution):
 
     def _cdf(self, x: Array) -> ArrayLike:
         return np.asarray(special("ndtr")((x - self._loc) / self._sd))
+
+    def _sf(self, x: Array) -> ArrayLike:
+        return np.asarray(special("ndtr")((self._loc - x) / self._sd))
 
     def _quantile(self, lower: Array, upper: Array) -> ArrayLike:
         z = np.copysign(special("ndtri")(np.minimum(lower, upper)), lower - upper)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from conjugant._arguments import as_real, broadcast_batches, probability, whole_number
@@ -17,9 +19,17 @@ class ScalarDistribution(Distribution):
     @quiet
     def cdf(self, x: ArrayLike) -> Array:
         """P(X <= x). It keeps its relative accuracy far into the lower tail."""
-        points = as_real(x, "x")
+        return self._tail(self._cdf, x)
+
+    @quiet
+    def sf(self, x: ArrayLike) -> Array:
+        """P(X > x). It keeps its relative accuracy far into the upper tail."""
+        return self._tail(self._sf, x)
+
+    def _tail(self, function: Callable[[Array], ArrayLike], x: ArrayLike) -> Array:
+        points = as_real(x if self._labels is None else self._points(x), "x")
         shape = broadcast_batches(x=points.shape, distribution=self.batch_shape)
-        return filled(self._cdf(points), shape)
+        return filled(function(points), shape)
 
     def icdf(self, prob: ArrayLike) -> Array:
         """The quantile: the x at which `cdf` equals prob."""
@@ -35,6 +45,29 @@ class ScalarDistribution(Distribution):
         return self._quantiles(tail, 1 - tail), self._quantiles(1 - tail, tail)
 
     @quiet
+    def hdi(self, prob: ArrayLike) -> tuple[Array, Array]:
+        """(low, high) of the shortest interval with probability prob.
+
+        Under one peak, that is where the density is highest.
+        """
+        outside = np.asarray(1 - probability(prob, "prob"))
+
+        def ends(logit: ArrayLike) -> tuple[Array, Array]:
+            below, above = outside / (1 + np.exp(np.negative(logit))), outside / (1 + np.exp(logit))
+            return self._quantiles(below, 1 - below), self._quantiles(1 - above, above)
+
+        # Bisection on the logit of the lower tail's share, until both ends are equally high.
+        place = np.zeros(())
+        for halvings in range(1, 52):
+            first, second = map(self.logpdf, ends(np.sinh(place)))
+            place = place + np.sign(np.nan_to_num(second - first)) * 6.5 / 2**halvings
+        options = np.array([ends(logit) for logit in (np.sinh(place), -np.inf, np.inf)])
+        widths = np.nan_to_num(options[:, 1] - options[:, 0], nan=np.inf, posinf=np.inf)
+        widths[0] *= 1 + 1e-12  # a density that is highest at an end has its interval there
+        low, high = np.take_along_axis(options, widths.argmin(0)[None, None], 0)[0]
+        return low, high
+
+    @quiet
     def moment(self, k: int) -> Array:
         """The raw moment E[X^k]: inf or NaN where it does not exist."""
         return self._entrywise(self._moment(whole_number(k, "k")))
@@ -46,6 +79,9 @@ class ScalarDistribution(Distribution):
         return filled(np.where(is_nan, np.nan, x) if is_nan.any() else x, shape)
 
     def _cdf(self, x: Array) -> ArrayLike:
+        raise NotImplementedError
+
+    def _sf(self, x: Array) -> ArrayLike:
         raise NotImplementedError
 
     def _quantile(self, lower: Array, upper: Array) -> ArrayLike:

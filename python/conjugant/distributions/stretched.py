@@ -52,7 +52,7 @@ class StretchedKernel:
         return result
 
     def sample(self, size: Shape, key: int) -> Array:
-        draws = self.standard._kernel.sample(size, key)
+        draws = self.standard._kernel.sample(size, key)  # noqa: SLF001 - it stands in for one
         draws *= self.stretch
         draws += self.loc
         return draws

@@ -5,6 +5,7 @@ import numpy as np
 from conjugant import _core
 from conjugant._arguments import exactly_one, finite, positive
 from conjugant._typing import Array, ArrayLike
+from conjugant.data.parameters import batch_labels
 from conjugant.distributions.base import Parameter
 from conjugant.distributions.entropies import student_entropy
 from conjugant.distributions.scalar import ScalarDistribution
@@ -49,6 +50,7 @@ class StudentT(ScalarDistribution):
         precision: ArrayLike | None = None,
     ) -> None:
         name, given = exactly_one(scale=scale, precision=precision)
+        self._labels = batch_labels(df, loc, given)
         self._df, self._loc, spread = student_df(df), finite(loc, "loc"), positive(given, name)
         self._parameters = {"df": self._df, "loc": self._loc, name: spread}
         self._scale = spread if name == "scale" else np.asarray(spread**-0.5)
@@ -62,6 +64,10 @@ class StudentT(ScalarDistribution):
     def precision(self) -> Array:
         given = self._parameters
         return np.positive(given["precision"]) if "precision" in given else self._scale**-2
+
+    def hdi(self, prob: ArrayLike) -> tuple[Array, Array]:
+        """The shortest interval, which for a symmetric density has equal tails."""
+        return self.interval(prob)
 
     def _mean(self) -> ArrayLike:
         return student_mean(self._df, self._loc)
@@ -77,6 +83,9 @@ class StudentT(ScalarDistribution):
 
     def _cdf(self, x: Array) -> ArrayLike:
         return _core.student_cdf((x - self._loc) / self._scale, self._df)
+
+    def _sf(self, x: Array) -> ArrayLike:
+        return _core.student_cdf((self._loc - x) / self._scale, self._df)
 
     def _quantile(self, lower: Array, upper: Array) -> ArrayLike:
         return self._loc + self._scale * _core.student_quantile(lower, upper, self._df)

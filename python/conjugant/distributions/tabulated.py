@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from conjugant._arguments import as_real, as_shape, broadcast_batches
 from conjugant._storage import show
-from conjugant._typing import Array, ArrayLike, Seed, Shape, Size
+from conjugant._typing import Array, ArrayLike, BatchIndex, Seed, Shape, Size
 from conjugant.distributions.base import filled, quiet
 from conjugant.distributions.generalized_beta import Uniform
 from conjugant.distributions.scalar import ScalarDistribution
@@ -74,6 +74,7 @@ class Tabulated(ScalarDistribution):
         With `is_log`, the table is that of the variable's logarithm.
         """
         self._parameters = {"edges": edges, "log_density": log_density, "is_log": is_log}
+        self._labels = None
         self._edges, self._log_density, self._is_log = edges, log_density, is_log
         self._density = _coefficients(np.exp(log_density))
         masses = self._density[0] * np.diff(edges, axis=0)
@@ -136,7 +137,7 @@ class Tabulated(ScalarDistribution):
     def event_shape(self) -> Shape:
         return ()
 
-    def _panel(self, bounds: Array, x: Array) -> tuple[Any, ...]:
+    def _panel(self, bounds: Array, x: Array) -> BatchIndex:
         """The index of the last panel whose bound is below x, with its item."""
         shape = broadcast_batches(x=x.shape, distribution=self.batch_shape)
         panel = np.zeros(shape, dtype=int)
@@ -144,17 +145,17 @@ class Tabulated(ScalarDistribution):
             panel += (bound < x) | (edge == self._edges[0])
         return panel, *np.indices(self.batch_shape, sparse=True)
 
-    def _ends(self, panel: tuple[Any, ...]) -> tuple[Array, Array]:
+    def _ends(self, panel: BatchIndex) -> tuple[Array, Array]:
         """A panel's left edge and half its width."""
         left = self._edges[panel]
         return left, (self._edges[1:][panel] - left) / 2
 
-    def _series(self, coefficients: Array, panel: tuple[Any, ...], x: Array) -> Array:
+    def _series(self, coefficients: Array, panel: BatchIndex, x: Array) -> Array:
         left, half = self._ends(panel)
         position = np.clip((x - left) / half - 1, -1, 1)
         return np.asarray(np.polynomial.legendre.legval(position, coefficients[:, *panel], False))
 
-    def _mass_below(self, panel: tuple[Any, ...], x: Array) -> Array:
+    def _mass_below(self, panel: BatchIndex, x: Array) -> Array:
         integral = np.polynomial.legendre.legint(self._density, lbnd=-1)
         return np.asarray(
             self._below[panel] + self._ends(panel)[1] * self._series(integral, panel, x)
@@ -162,7 +163,7 @@ class Tabulated(ScalarDistribution):
 
     @quiet
     def logpdf(self, x: ArrayLike) -> Array:
-        x = as_real(x, "x")
+        x = as_real(self._points(x), "x")
         t = np.log(np.maximum(x, 0)) if self._is_log else x
         inner = self._series(_coefficients(self._log_density), self._panel(self._edges, t), t)
         outside = (t < self._edges[0]) | (t > self._edges[-1])
@@ -179,6 +180,9 @@ class Tabulated(ScalarDistribution):
         return np.where(
             t >= self._edges[-1], 1, np.clip(self._mass_below(self._panel(self._edges, t), t), 0, 1)
         )
+
+    def _sf(self, x: Array) -> ArrayLike:
+        return np.subtract(1, self._cdf(x))
 
     def _quantile(self, lower: Array, upper: Array) -> ArrayLike:
         panel = self._panel(self._below, lower)

@@ -7,29 +7,41 @@ from typing import ClassVar, Self
 import numpy as np
 
 from conjugant import _core, _factors
-from conjugant._arguments import as_shape, everywhere, random_key
+from conjugant._arguments import as_shape, everywhere, probability, random_key
 from conjugant._typing import Array, ArrayLike, Seed, Selection, Size
 from conjugant.covariance import MatrixLike, positive_definite, wrap
+from conjugant.data.names import picked
+from conjugant.data.parameters import may_have_labels, read_labels
 from conjugant.distributions.base import Distribution, Parameter, require_in_range
 from conjugant.distributions.elliptical import selected
 from conjugant.distributions.entropies import wishart_entropy
 from conjugant.distributions.gamma import Gamma, InverseGamma
+from conjugant.distributions.off_diagonal import off_diagonal_quantile
 
 
 class WishartFamily(Distribution):
     """A distribution of positive-definite matrices."""
 
     __slots__ = ("_df", "_p", "_scale")
+    _axes = "rr"
     _inverse: ClassVar[bool]
     df = Parameter()
     scale = Parameter()
 
     def __init__(self, df: ArrayLike, scale: MatrixLike) -> None:
+        self._labels = None
+        if may_have_labels(df, scale):
+            (df, scale), self._labels = read_labels("rr", df=(df, ""), scale=(scale, "rr"))
         scale, self._scale = positive_definite(scale, "scale")
         self._p = scale.shape[-1]
         self._df = _core.parameter(df, "df", 0, self._p - 1, False)
         self._parameters = {"df": self._df, "scale": scale}
         self._kernel = _core.wishart(self._df, self._scale, self._inverse, False)
+
+    @property
+    def scale_factor(self) -> _core.Factor:
+        """The scale as the core holds it."""
+        return self._scale
 
     def sample_cholesky(self, size: Size = (), *, rng: Seed = None) -> Array:
         """The lower Cholesky factors of the draws that `sample` gives for the same seed.
@@ -44,10 +56,11 @@ class WishartFamily(Distribution):
         return _core.wishart(self._df, self._scale, self._inverse, True).logpdf(L)
 
     def marginal(self, indices: Selection) -> Self:
-        """The distribution of the block X[indices][:, indices]."""
-        keep = selected(indices, self._p, "indices")
+        """The distribution of the block X[indices][:, indices], by names or positions."""
+        keep = selected(indices, self._p, names := self.labels[0], "indices")
         df = self._df - (self._p - len(keep)) if self._inverse else self._df
-        return type(self)(df, wrap(_factors.marginal(self._scale, keep)))
+        block = type(self)(df, wrap(_factors.marginal(self._scale, keep)))
+        return self._passed_on(block, picked(names, keep))
 
     def _matrices(self) -> tuple[Array, Array]:
         """df and the scale, in shapes that broadcast."""
@@ -84,7 +97,8 @@ class Wishart(WishartFamily):
 
     def diagonal(self) -> Gamma:
         """The marginals of the diagonal entries, as a batch of shape (*batch_shape, p)."""
-        return Gamma(self._df[..., None] / 2, scale=2 * _factors.variances(self._scale))
+        scale = 2 * _factors.variances(self._scale)
+        return self._of_entries(Gamma(self._df[..., None] / 2, scale=scale))
 
     def _mean(self) -> ArrayLike:
         return np.asarray(np.multiply(*self._matrices()))
@@ -124,15 +138,35 @@ class InverseWishart(WishartFamily):
     @classmethod
     def from_rowe(cls, Q: MatrixLike, p: int, nu: ArrayLike) -> Self:
         """Rowe's IW(Q, p, ν), with density ∝ |Σ|^(-ν/2) exp(-tr(Σ⁻¹Q)/2) and ν > 2p."""
-        Q, _ = positive_definite(Q, "Q")
-        if Q.shape[-1] != p:
-            raise ValueError(f"p is {p}, but Q has shape {Q.shape}")
+        [matrix], _ = read_labels("rr", Q=(Q, "rr"))
+        if (shape := positive_definite(matrix, "Q")[0].shape)[-1] != p:
+            raise ValueError(f"p is {p}, but Q has shape {shape}")
         return cls(_core.parameter(nu, "nu", 0, 2 * p, False) - (p + 1), Q)
 
     def diagonal(self) -> InverseGamma:
         """The marginals of the variances, as a batch of shape (*batch_shape, p)."""
         shape = (self._df[..., None] - (self._p - 1)) / 2
-        return InverseGamma(shape, scale=_factors.variances(self._scale) / 2)
+        return self._of_entries(InverseGamma(shape, scale=_factors.variances(self._scale) / 2))
+
+    def interval(self, prob: float) -> tuple[Array, Array]:
+        """The equal-tailed (low, high) of each entry.
+
+        Off the diagonal they come from quadrature, to about 1e-8 of the interval's width.
+        """
+        shape, tail = (
+            self.batch_shape + self.event_shape,
+            (1 - float(probability(prob, "prob"))) / 2,
+        )
+        low, high = np.empty((2, *shape))
+        diagonal, (i, j) = np.arange(self._p), np.tril_indices(self._p, -1)
+        low[..., diagonal, diagonal], high[..., diagonal, diagonal] = self.diagonal().interval(prob)
+        scale = _factors.matrix(self._scale)
+        spread = np.sqrt(scale.diagonal(0, -2, -1))
+        unit, df = spread[..., i] * spread[..., j], self._df[..., None] - (self._p - 1)
+        for ends, sign in [(low, 1), (high, -1)]:
+            quantiles = off_diagonal_quantile(tail, df, sign * scale[..., i, j] / unit)
+            ends[..., i, j] = ends[..., j, i] = sign * unit * quantiles
+        return low, high
 
     def _if_finite(self, moment: Array, spare: Array, needed: int) -> Array:
         if everywhere(spare > needed):

@@ -2,46 +2,88 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from types import SimpleNamespace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
-from conjugant import _core, _factors
-from conjugant._arguments import as_real, as_shape, whole_number
-from conjugant._core import Factor
-from conjugant._memory import require_memory
-from conjugant._typing import Array, ArrayLike, Seed, Shape, Size
-from conjugant.covariance import positive_definite, wrap
+from conjugant import _factors
+from conjugant._arguments import as_real, as_shape, broadcast_batches, finite, whole_number
+from conjugant._typing import Array, ArrayLike, Foreign, Seed, Size
+from conjugant.correlation import Correlation
+from conjugant.covariance import MatrixLike
+from conjugant.data.columns import Columns
+from conjugant.data.inputs import Inputs
+from conjugant.data.names import are_telling, flattened, order_of
+from conjugant.data.parameters import aligned
+from conjugant.data.readers import MatrixReader, Reader
+from conjugant.data.rows import Data
+from conjugant.dependence.independent import Independent
+from conjugant.dependence.matrices import MatrixRows
 from conjugant.distributions.base import Distribution, Parameter, Parametrised
 from conjugant.distributions.matrix_normal import MatrixNormal
-from conjugant.distributions.multivariate_normal import MultivariateNormal
 from conjugant.distributions.wishart import InverseWishart
-from conjugant.models import moments as mo
-from conjugant.models.beliefs import matrix_belief
-from conjugant.models.fit import MOST_VALUES_PICKLED
-from conjugant.models.gibbs import MOST_SWEEPS
-from conjugant.models.matrix_results import (
-    AXES,
-    NAMES,
-    MatrixDraws,
-    MatrixFit,
-    observations,
-    unit_determinant,
+from conjugant.engine.beliefs import (
+    VAGUE,
+    CoefBelief,
+    CovBelief,
+    DenseCoef,
+    InverseWishartCov,
+    KnownCoef,
+    KnownCov,
+    KroneckerCoef,
+    Truncated,
+    Vague,
 )
-from conjugant.models.terms import KNOWN, PROPER, VAGUE
-from conjugant.results.diagnostics import find_problems, warn
-from conjugant.results.result import Estimate
-from conjugant.results.schedule import Schedule
+from conjugant.engine.moments import Moments
+from conjugant.inference.arguments import Argument, read_coef, read_cov, read_matrix
+from conjugant.inference.sampling import Sampled
+from conjugant.inference.simulation import draw_parameter
+from conjugant.inference.spec import Spec
+from conjugant.models.base import Model
+from conjugant.models.matrix_results import MatrixDraws, MatrixFit, MatrixView, unit_determinant
+from conjugant.results.draws import INDEPENDENT, Draws
+from conjugant.results.setting import Setting
+
+# All that is settled before the matrices' shape is known.
+OUTLINE = Spec(VAGUE, VAGUE, MatrixRows(VAGUE, None, False))
 
 
-class MatrixNormalModel(Parametrised):
-    """X[0], ..., X[N - 1] are independent draws from MatrixNormal(mean, row_cov, col_cov).
+def _read_side(value: Foreign, name: str, size: int | None) -> Argument[CovBelief]:
+    if isinstance(value, Parametrised) and not isinstance(value, InverseWishart):
+        raise TypeError(
+            f"the prior of {name} must be an InverseWishart, but is a {type(value).__name__}"
+        )
+    if isinstance(value, Correlation):  # whose size may wait for the data
+        return (
+            Argument(value, VAGUE)
+            if size is value.size is None
+            else Argument(*read_matrix(value, name, size))
+        )
+    return read_cov(value, name)
+
+
+def _event_shape(belief: CoefBelief | CovBelief) -> tuple[int, ...] | None:
+    if isinstance(belief, KnownCov | InverseWishartCov):
+        return (_factors.size(belief.factor),) * 2
+    if isinstance(belief, Vague | Truncated):
+        return None
+    return belief.loc.shape[-1 if isinstance(belief, DenseCoef) else -2 :]
+
+
+def _transposed(mean: CoefBelief, n: int, p: int) -> CoefBelief:
+    if isinstance(mean, DenseCoef):
+        return mean.reordered(np.arange(n * p).reshape(n, p).T.ravel(), None)
+    if isinstance(mean, KroneckerCoef):
+        return KroneckerCoef(mean.loc.mT, mean.cols, mean.rows)
+    return KnownCoef(mean.loc.mT) if isinstance(mean, KnownCoef) else mean
+
+
+class MatrixNormalModel(Model):
+    """The matrices of X, of shape (..., N, n, p), are MatrixNormal(mean, row_cov, col_cov).
 
     Each parameter is a value (it is known), a distribution (its prior), or left out (vague). The
     likelihood cannot tell (c · row_cov, col_cov / c) apart: with both vague, |row_cov| is fixed at
-    1.
+    1. X may be a list of frames, and its verbs take no options for the rows.
 
     Parameters
     ----------
@@ -50,271 +92,133 @@ class MatrixNormalModel(Parametrised):
     """
 
     __slots__ = ()
+    _fit_type = MatrixFit
     mean = Parameter()
     row_cov = Parameter()
     col_cov = Parameter()
 
-    def __init__(self, mean: Any = None, row_cov: Any = None, col_cov: Any = None) -> None:
-        self._parameters = {"mean": matrix_belief(mean, "mean")}
-        for name, value in [("row_cov", row_cov), ("col_cov", col_cov)]:
-            if isinstance(value, Parametrised) and not isinstance(value, InverseWishart):
-                raise TypeError(
-                    f"the prior of {name} must be an InverseWishart, but is a"
-                    f" {type(value).__name__}"
-                )
-            is_kept = (
-                value is None
-                or isinstance(value, InverseWishart)
-                or getattr(value, "size", 0) is None
-            )
-            self._parameters[name] = value if is_kept else positive_definite(value, name)[0]
+    def __init__(
+        self,
+        mean: ArrayLike | Distribution | None = None,
+        row_cov: MatrixLike | InverseWishart | None = None,
+        col_cov: MatrixLike | InverseWishart | None = None,
+    ) -> None:
+        rows, cols = _read_side(row_cov, "row_cov", None), _read_side(col_cov, "col_cov", None)
+        self._set(
+            OUTLINE,
+            MatrixReader(),
+            mean=read_coef(mean, "mean").kept,
+            row_cov=rows.kept,
+            col_cov=cols.kept,
+        )
 
-    def _beliefs(self, n: int, p: int) -> tuple[Any, Any, Any]:
-        """The mean and the two sides, checked against n × p. A known side is its factor."""
-        beliefs = [self._parameters["mean"]]
-        for name, size in [("row_cov", n), ("col_cov", p)]:
-            value = self._parameters[name]
-            beliefs.append(
-                value
-                if value is None or isinstance(value, InverseWishart)
-                else positive_definite(value, name, size)[1]
-            )
-        for name, belief, needed in zip(NAMES, beliefs, [(n, p), (n, n), (p, p)], strict=True):
-            if isinstance(belief, Distribution):
-                shape = belief.batch_shape + belief.event_shape
-            else:
-                shape = wrap(belief).shape if isinstance(belief, Factor) else np.shape(belief)
-            if belief is not None and shape != (
-                (n * p,) if isinstance(belief, MultivariateNormal) else needed
-            ):
+    def _beliefs(
+        self, columns: Columns, n: int, p: int
+    ) -> tuple[CoefBelief, CovBelief, CovBelief, Columns]:
+        """For matrices of this shape and these names, which the priors may add to."""
+        given = self._parameters
+        mean = read_coef(given["mean"], "mean")
+        rows, cols = (
+            _read_side(given["row_cov"], "row_cov", n),
+            _read_side(given["col_cov"], "col_cov", p),
+        )
+        beliefs = mean.belief, rows.belief, cols.belief
+        for name, belief, needed in zip(given, beliefs, [(n, p), (n, n), (p, p)], strict=True):
+            if (shape := _event_shape(belief)) not in (None, needed, (n * p,)):
                 raise ValueError(
                     f"{name} has shape {shape}, but matrices of shape {(n, p)} need {needed}"
                 )
-        return beliefs[0], beliefs[1], beliefs[2]
-
-    def _is_known(self, name: str) -> bool:
-        return self._parameters[name] is not None and not isinstance(
-            self._parameters[name], Parametrised
+        [own] = rows.labels or (None,)
+        row_names = columns.predictors or (own if are_telling(own) else None)
+        spec = Spec.of(mean, cols, None, OUTLINE.dependence, False, "mean", "col_cov")
+        spec, row_names, col_names = spec.matched(n, p, row_names, columns.responses)
+        order = order_of(own, row_names, "row_cov", "the data")
+        return (
+            spec.coef,
+            rows.belief.reordered(None, order),
+            spec.cov,
+            Columns(row_names, col_names),
         )
 
-    @property
-    def _has_closed_form(self) -> bool:
-        sides = self._is_known("row_cov") + self._is_known("col_cov")
-        return sides == 2 or (sides == 1 and not isinstance(self._parameters["mean"], Parametrised))
+    def _new_setting(self, reader: Reader, q: int, p: int) -> Setting:
+        mean, rows, cols, columns = self._beliefs(reader.columns, q, p)
+        reader = replace(reader, columns=columns, q=q, p=p)
+        if is_transposed := isinstance(cols, KnownCov) and not isinstance(rows, KnownCov):
+            mean, rows, cols, q, p = _transposed(mean, q, p), cols, rows, p, q
+        known = mean.loc if isinstance(mean, KnownCoef) else None
+        if known is not None:  # it is subtracted first, which leaves a constant of 0
+            mean, q = KnownCoef(np.zeros((1, p))), 0
+        dependence, name = (
+            MatrixRows(rows, known, is_transposed),
+            "row_cov" if is_transposed else "col_cov",
+        )
+        spec = Spec(mean, cols, dependence, known is not None, coef_name="mean", cov_name=name)
+        return Setting(spec, reader, MatrixView(is_transposed), q, p)
 
-    def _require_closed_form(self, instead: str) -> None:
-        if not self._has_closed_form:
-            raise ValueError(
-                "a closed form needs both covariances known, or one known and no prior on mean;"
-                f" use {instead}"
-            )
-
-    def _known(self, n: int, p: int) -> dict[str, Array]:
-        beliefs = zip(NAMES, self._beliefs(n, p), strict=True)
-        return {
-            name: _factors.matrix(b) if isinstance(b, Factor) else b
-            for name, b in beliefs
-            if self._is_known(name)
-        }
-
-    def update(self, X: ArrayLike) -> MatrixFit:
-        """The exact posterior, for X of shape (N, n, p)."""
-        self._require_closed_form("`sample` or `find_map`")
-        x = observations(X)
-        return MatrixFit(self, x.shape[1:]).update(x)
-
-    def update_from_summary(self, *, n: int, mean: ArrayLike, scatter: ArrayLike) -> MatrixFit:
+    def update_from_summary(
+        self, *, n: ArrayLike, mean: ArrayLike, scatter: ArrayLike
+    ) -> MatrixFit:
         """The posterior from the count, the mean, and the scatter of the row-major entries."""
-        self._require_closed_form("the matrices, with `sample`")
-        average = observations(as_real(mean, "mean")[None])[0]
-        root = mo.lower(mo.from_summary(n, average.ravel(), as_real(scatter, "scatter")))[1:, 1:]
-        fit = MatrixFit(self, average.shape)
-        return fit._with(fit._fit(n, average, root.T.reshape(-1, *average.shape)))
-
-    def _chain(self, x: Array, init: Mapping[str, Any]) -> SimpleNamespace:
-        """The core's `MatrixProblem` (cpp/conjugant/models/matrix_chain.hpp)."""
-        count, n, p = x.shape
-        mean, rows, cols = self._beliefs(n, p)
-        if count == 0 or (count == 1 and not self._is_known("mean") and None in (rows, cols)):
-            raise ValueError(f"the posterior is improper or empty: {count} matrices are too few")
-        require_memory(8.0 * (n * n + p * p))
-        average = x.mean(0)
-        deviations = x - average
-        if count > n * p:  # fewer matrices with the same scatter
-            deviations = _core.lower_root(deviations.reshape(count, -1).T).T.reshape(-1, n, p)
-        residuals = x - mean if self._is_known("mean") else x - average
-        free = count - (not self._is_known("mean"))
-        if (
-            rows is None
-            and cols is None
-            and free * n * p < n * n + p * p - np.gcd(n, p) ** 2 + (min(n, p) > 1)
-        ):
-            raise ValueError(
-                f"the posterior is improper: {count} matrices cannot determine both covariances;"
-                " give them proper priors"
-            )
-        sides = []
-        for name, side, axis in [("row_cov", rows, 2), ("col_cov", cols, 1)]:
-            spread = np.square(residuals).mean((0, axis)) / (
-                np.square(residuals).mean() ** 0.5 or 1.0
-            )
-            stacked = np.moveaxis(residuals, 3 - axis, 0).reshape(len(spread), -1)
-            if side is None and np.any(
-                _core.lower_root(stacked).diagonal() <= 1e-13 * abs(stacked).sum(1)
-            ):
-                raise ValueError(
-                    f"the posterior is improper: the data do not determine {name};"
-                    " give it a proper prior"
-                )
-            start: Any = side.mode() if isinstance(side, InverseWishart) else np.diag(spread)
-            start = (
-                _factors.matrix(side)
-                if isinstance(side, Factor)
-                else positive_definite(init.get(name, start), "init")[0]
-            )
-            if start.shape != (len(spread),) * 2:
-                raise ValueError(
-                    f"init has a {name} of shape {start.shape}, but needs {(len(spread),) * 2}"
-                )
-            is_proper = isinstance(side, InverseWishart)
-            kind = PROPER if is_proper else VAGUE if side is None else KNOWN
-            scale = _factors.matrix(side._scale) if is_proper else np.zeros(start.shape)
-            sides.append(
-                SimpleNamespace(
-                    prior=kind,
-                    df=side.df if is_proper else 0.0,
-                    scale=scale,
-                    start=np.asarray(start),
-                )
-            )
-        none = np.empty((0, 0))
-        problem = SimpleNamespace(
-            count=count,
-            average=average,
-            deviations=deviations,
-            rows=sides[0],
-            cols=sides[1],
-            row_root=none,
-            col_root=none,
-            precision=none,
+        reader, inputs = self._reader.learnt(Inputs(mean))
+        average = finite(inputs.X, "mean", 2)
+        setting, shape = self._setting(reader, *average.shape[-2:]), average.shape[-2:]
+        setting.require_exact("the matrices, with `sample`")
+        columns = setting.reader.columns
+        scatter = aligned(
+            scatter, (flattened(columns.predictors, columns.responses, shape),) * 2, "scatter", "rr"
         )
-        if isinstance(mean, MatrixNormal):
-            problem.mean_prior, problem.prior_mean = 2, mean._loc
-            problem.row_root = _factors.lower(mean._rows)
-            problem.col_root = _factors.lower(mean._cols)
-        elif isinstance(mean, MultivariateNormal):
-            whitener = _factors.whitener(mean._rows)
-            problem.mean_prior = 3
-            problem.prior_mean = mean._loc.reshape(n, p)
-            problem.precision = whitener.T @ whitener
-        else:
-            problem.mean_prior, problem.prior_mean = (1, average) if mean is None else (0, mean)
-        return problem
-
-    def sample(
-        self,
-        X: ArrayLike,
-        *,
-        draws: int = 1000,
-        chains: int = 4,
-        warmup: int = 250,
-        thin: int = 1,
-        init: Mapping[str, Any] | Estimate | None = None,
-        progress: bool | None = None,
-        rng: Seed = None,
-    ) -> MatrixDraws:
-        """Posterior draws. The arguments are those of `Regression.sample`."""
-        x, schedule = observations(X), Schedule(draws, chains, warmup, thin, progress, rng)
-        size, known, problems = (schedule.chains, schedule.draws), self._known(*x.shape[1:]), []
-        if self._has_closed_form:
-            values = self.update(x).sample(size, rng=schedule.rng)
-        else:
-            problem = self._chain(x, dict(init.items()) if init else {})
-            spreads = np.ones(chains) if init else np.exp(schedule.rng.normal(size=chains))
-            with schedule:
-                results = _core.run_matrix_normal(problem, spreads, schedule, False)
-            values = {name: v for name, v in zip(NAMES, results, strict=False) if name not in known}
-            problems = find_problems(
-                unit_determinant(values) if {"row_cov", "col_cov"} <= set(values) else values, AXES
-            )
-        values = {
-            name: values[name]
-            if name in values
-            else np.broadcast_to(known[name], size + known[name].shape)
-            for name in NAMES
-        }
-        result: MatrixDraws = MatrixDraws._from_state(
-            {
-                "values": values,
-                "axes": AXES,
-                "matrices": x.copy() if x.size <= MOST_VALUES_PICKLED else None,
-                "problems": problems,
-                "notes": ["The draws are independent."] * self._has_closed_form,
-            }
-        )
-        result._warn()
-        return result
-
-    def find_map(self, X: ArrayLike) -> Estimate:
-        """The joint posterior mode."""
-        x = observations(X)
-        if self._has_closed_form:
-            fit = self.update(x)
-            return Estimate(
-                self._known(*x.shape[1:]) | fit._present(fit._inner._posterior.mode()),
-                AXES,
-                "found exactly",
-            )
-        problem, schedule = self._chain(x, {}), Schedule.for_modes(1, MOST_SWEEPS)
-        # A prior that conflicts with the data makes two peaks: start with a small and a large
-        # spread.
-        climbs = [
-            _core.run_matrix_normal(problem, np.array([spread]), schedule, True)
-            for spread in (1e-4, 1e8)
+        root = Moments.of_summary(n, average.reshape(*average.shape[:-2], -1), scatter).lower[
+            ..., 1:, 1:
         ]
-        *results, trace = max(
-            climbs, key=lambda climb: float(np.nan_to_num(climb[3][-1], nan=-np.inf))
-        )
-        if np.isnan(trace[-1]):
-            warn(
-                f"find_map has not converged in {MOST_SWEEPS} sweeps; the posterior may have no"
-                " mode. Use `sample`."
-            )
-        values = {name: value[0, 0] for name, value in zip(NAMES, results, strict=True)}
-        return Estimate(
-            values | self._known(*x.shape[1:]), AXES, "by iterated conditional modes", trace
+        assert isinstance(setting.dependence, MatrixRows)
+        deviations = root.mT.reshape(*root.shape[:-1], *shape)
+        return MatrixFit(
+            setting,
+            Independent(setting.dependence.of_summary(as_real(n, "n"), average, deviations)),
         )
 
-    def _shape(self) -> Shape:
-        if any(value is None for value in self._parameters.values()):
+    @staticmethod
+    def _identified(values: dict[str, Array]) -> dict[str, Array]:
+        return unit_determinant(values) if {"row_cov", "col_cov"} <= set(values) else values
+
+    def _draws(self, setting: Setting, data: Data, run: Sampled, **state: object) -> Draws:
+        notes = [INDEPENDENT] if run.are_independent else []
+        return MatrixDraws.of_run(notes=notes, matrices=data.rows.y.copy(), **state)
+
+    def _shape(self) -> tuple[int, int]:
+        """Of the matrices, from the parameters alone."""
+        mean, *sides = given = list(self._parameters.values())
+        if any(value is None or isinstance(value, str) for value in given):
             raise ValueError(
                 "this needs a value or a proper prior for each of mean, row_cov and col_cov"
             )
-        mean, *sides = self._parameters.values()
-        if not isinstance(mean, MultivariateNormal):
-            return tuple(mean.event_shape if isinstance(mean, MatrixNormal) else mean.shape[-2:])
-        return tuple(
-            (side.event_shape if isinstance(side, InverseWishart) else side.shape)[-1]
-            for side in sides
-        )
+        shape = _event_shape(read_coef(mean, "mean").belief) or ()
+        if len(shape) == 2:
+            return shape[0], shape[1]
+        rows, cols = (_event_shape(_read_side(side, "a covariance", None).belief) for side in sides)
+        if rows is cols is None:
+            raise ValueError("Markov or Intraclass needs a size here: Markov(rho, size=n)")
+        n = rows[0] if rows else shape[0] // (cols or (1,))[0]
+        return n, cols[0] if cols else shape[0] // n
 
-    def predictive(self) -> Any:
+    def predictive(self) -> Foreign:  # type: ignore[override]
         """The prior predictive distribution of one matrix."""
-        self._require_closed_form("`simulate`")
-        return MatrixFit(self, self._shape()).predictive()
+        setting = self._setting(self._reader, *self._shape())
+        setting.require_exact("`simulate`")
+        statistics = setting.dependence.of_no_rows(setting.prior.q, setting.prior.p)
+        return MatrixFit(setting, statistics).predictive()
 
     def simulate(self, n: int, size: Size = (), *, rng: Seed = None) -> dict[str, Array]:
         """Parameters drawn from the prior, and under "data" n matrices for each draw."""
-        shape, size, rng = self._shape(), as_shape(size), np.random.default_rng(rng)
+        (height, width), size, rng = self._shape(), as_shape(size), np.random.default_rng(rng)
+        beliefs = dict(
+            zip(self._parameters, self._beliefs(Columns(), height, width)[:3], strict=True)
+        )
+        batch = broadcast_batches(**{name: belief.batch_shape for name, belief in beliefs.items()})
+        events = (height, width), (height, height), (width, width)
         values = {
-            name: np.broadcast_to(v, size + v.shape).copy()
-            for name, v in self._known(*shape).items()
+            name: draw_parameter(belief, size, batch, event, rng)
+            for (name, belief), event in zip(beliefs.items(), events, strict=True)
         }
-        values |= {
-            name: self._parameters[name].sample(size, rng=rng)
-            for name in NAMES
-            if name not in values
-        }
-        values["mean"] = values["mean"].reshape(size + shape)
         data = MatrixNormal(**values).sample(whole_number(n, "n"), rng=rng)
         return values | {"data": np.moveaxis(data, 0, -3)}

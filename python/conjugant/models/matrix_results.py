@@ -1,254 +1,211 @@
-"""The draws and the exact posterior of a `MatrixNormalModel`."""
+"""The view, the draws and the exact posterior of a `MatrixNormalModel`."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import NoReturn
 
 import numpy as np
 
-from conjugant import _core, _factors
+from conjugant import _factors
 from conjugant._arguments import as_real
-from conjugant._core import Factor
-from conjugant._typing import Array, ArrayLike, Seed, Shape, Size
-from conjugant.covariance import wrap
+from conjugant._storage import build
+from conjugant._typing import Array, ArrayLike, Foreign, Seed, Shape, State
+from conjugant.data.columns import Columns
+from conjugant.data.index import Index
+from conjugant.data.inputs import Inputs
+from conjugant.data.readers import MatrixReader
+from conjugant.data.rows import Data
+from conjugant.dependence.base import Statistics
+from conjugant.dependence.matrices import MatrixRows, require_finite_matrices
+from conjugant.distributions.elliptical import Elliptical, MatrixElliptical
 from conjugant.distributions.matrix_normal import MatrixNormal
 from conjugant.distributions.multivariate_normal import MultivariateNormal
-from conjugant.models import moments as mo
-from conjugant.models.dependence import Independent
-from conjugant.models.exact import LocationOnly
-from conjugant.models.fit import Fit, figures_of
-from conjugant.models.regression import Regression
-from conjugant.models.rows import Lines
-from conjugant.results.draws import Draws
-from conjugant.results.result import Result
-from conjugant.results.summary import Axes, Summary
+from conjugant.engine.moments import Moments
+from conjugant.engine.posterior import Lines, LocationOnly, Posterior
+from conjugant.inference import pointwise
+from conjugant.inference.leave_one_out import require_own_data
+from conjugant.inference.spec import Spec
+from conjugant.results.draws import Draws, Observed
+from conjugant.results.fit import Fit
+from conjugant.results.history import MOST_VALUES_PICKLED, History
+from conjugant.results.setting import Setting
+from conjugant.results.summary import Axes
+from conjugant.results.view import View
 
-if TYPE_CHECKING:
-    from conjugant.models.matrix_normal import MatrixNormalModel
-
-AXES: Axes = {
-    "mean": (("row", None), ("column", None)),
-    "row_cov": (("row", None), ("other_row", None)),
-    "col_cov": (("column", None), ("other_column", None)),
-}
-NAMES = tuple(AXES)
+NAMES = ("mean", "row_cov", "col_cov")
 
 
-def _transposed(d: Any, n: int, p: int) -> Any:
-    """A value or a distribution of an n × p matrix, as that of its transpose."""
-    if isinstance(d, MultivariateNormal):
-        return d.marginal(np.arange(n * p).reshape(n, p).T.ravel())
-    if isinstance(d, LocationOnly):
-        return LocationOnly(d.loc.mT, d._reason)
-    return d if d is None else d.mT if isinstance(d, np.ndarray) else d.transpose()
+@dataclass(frozen=True, eq=False, repr=False)
+class MatrixView(View):
+    """It undoes the transposing of matrices whose only known covariance is that of the columns."""
 
+    is_transposed: bool = False
+    location = "mean"
+    observations = "matrices"
 
-def observations(X: ArrayLike) -> Array:
-    x = as_real(X, "X")
-    if x.ndim != 3 or 0 in x.shape[1:]:
-        raise ValueError(
-            f"X must have shape (N, n, p), but has {x.shape}; use X[None] for one matrix"
-        )
-    if not np.isfinite(x).all():
-        item, row, column = np.argwhere(~np.isfinite(x))[0]
-        raise ValueError(
-            f"X holds {x[item, row, column]} in matrix {item}, row {row}, column {column};"
-            " it must be finite"
-        )
-    return x
+    @property
+    def names(self) -> Mapping[str, str]:
+        own = ("coef", "cov", "rows") if self.is_transposed else ("coef", "rows", "cov")
+        return dict(zip(NAMES, own, strict=True))
+
+    def axes(self, columns: Columns, intercept: bool) -> Axes:
+        row, column = ("matrix_row", columns.predictors), ("matrix_column", columns.responses)
+        return {
+            "mean": (row, column),
+            "row_cov": (row, ("other_matrix_row", columns.predictors)),
+            "col_cov": (column, ("other_matrix_column", columns.responses)),
+        }
+
+    def shown(self, name: str, value: Array) -> Array:
+        return value.mT if name == "mean" and self.is_transposed else value
+
+    def hidden(self, name: str, value: ArrayLike) -> ArrayLike:
+        return self.shown(name, as_real(value, name)) if name == "mean" else value
+
+    def dress(self, name: str, distribution: Foreign, spec: Spec) -> Foreign:
+        d = distribution
+        if not self.is_transposed or name not in ("mean", "rows"):
+            return d
+        if isinstance(d, LocationOnly):
+            return LocationOnly(d.loc.mT, d.reason)
+        if isinstance(d, MultivariateNormal):
+            return d.marginal(
+                np.arange(d.event_shape[0]).reshape(-1, spec.responses or 1).T.ravel()
+            )
+        assert isinstance(d, MatrixElliptical)
+        return d.transpose()
 
 
 def unit_determinant(values: Mapping[str, Array]) -> dict[str, Array]:
     """The same draws with |row_cov| = 1, which the likelihood can tell apart."""
-    scale = np.exp(np.linalg.slogdet(values["row_cov"])[1] / values["row_cov"].shape[-1])[
-        ..., None, None
-    ]
-    return {**values, "row_cov": values["row_cov"] / scale, "col_cov": values["col_cov"] * scale}
+    rows = values["row_cov"]
+    scale = np.exp(np.linalg.slogdet(rows)[1] / rows.shape[-1])[..., None, None]
+    return {**values, "row_cov": rows / scale, "col_cov": values["col_cov"] * scale}
 
 
 class MatrixDraws(Draws):
-    __slots__ = ("_matrices",)
-    _matrices: Array | None  # the data, if it is small
+    """The draws of a `MatrixNormalModel`."""
 
-    def log_likelihood(self, X: ArrayLike | None = None) -> Array:
-        """Each matrix's log-density under each draw: (chain, draw, N). Large data must be given."""
-        x = self._matrices if X is None else observations(X)
+    __slots__ = ("_matrices",)
+    _matrices: Array | None  # a copy of the data, unless a pickle has left it out
+
+    def _parameters(self) -> list[Array]:
+        return [self._values[name] for name in NAMES]
+
+    def log_likelihood(self, X: Foreign = None) -> Array:
+        """The log-density of each matrix's observed entries under each draw: (chain, draw, N).
+
+        Large data that a pickle has left out must be given again.
+        """
+        mean, x = self._values["mean"], self._matrices
+        if mean.ndim > 4:
+            raise ValueError("the pointwise log-likelihood is for one data set, not for a batch")
+        if X is not None:
+            reader = MatrixReader(
+                Columns(*(names for _, names in self._axes["mean"])), *mean.shape[2:]
+            )
+            x = reader.read(reader.matched(Inputs(X))).rows.y
+            require_finite_matrices(x, may_miss=True)
         if x is None:
             raise ValueError("these draws do not keep so many matrices: use log_likelihood(X)")
-        return np.moveaxis(MatrixNormal(**self._values).logpdf(x[:, None, None]), 0, -1)
-
-    def _state(self) -> dict[str, Any]:
-        return super()._state() | {"matrices": self._matrices}
+        return pointwise.of_matrices(x, *self._parameters())
 
     def predictive(self, *, rng: Seed = None) -> Array:
-        """A new matrix for each draw: (chain, draw, n, p)."""
-        return MatrixNormal(**self._values).sample(rng=rng)
+        """A new matrix for each draw: (chain, draw, *batch, n, p)."""
+        return MatrixNormal(*self._parameters()).sample(rng=rng)
 
     def unit_determinant(self) -> Draws:
         """The draws rescaled to |row_cov| = 1. The convergence checks are made on these."""
-        rescaled: Draws = Draws._from_state(
-            super()._state() | {"values": unit_determinant(self._values)}
-        )
+        rescaled = build(Draws, super()._state() | {"values": unit_determinant(self._values)})
+        assert isinstance(rescaled, Draws)
         return rescaled
 
+    def _observed(self) -> Observed | None:
+        if (x := self._matrices) is None:
+            return None
 
-class MatrixFit(Result):
-    """The exact posterior of a `MatrixNormalModel`. Its methods are like those of `Fit`.
+        def replicate(values: Mapping[str, Array], rng: Seed) -> Array:
+            d = MatrixNormal(*(values[name] for name in NAMES))
+            return np.moveaxis(d.sample(x.shape[-3], rng=rng), 0, -3)
 
-    With one side known, the model is a regression of the rows on their place. It whitens that side,
-    after transposing if that is the columns.
-    """
+        batch = self._values["mean"].shape[2:-2]
+        return Observed(
+            np.broadcast_to(x, batch + x.shape[-3:]), self._axes["mean"], None, replicate
+        )
 
-    _axes = AXES
-    __slots__ = ("_flip", "_inner", "_mean", "_model", "_regression", "_rows", "_shape")
+    def _state(self) -> State:
+        is_small = self._matrices is not None and self._matrices.size <= MOST_VALUES_PICKLED
+        return super()._state() | {"matrices": self._matrices if is_small else None}
+
+
+class MatrixFit(Fit):
+    """The exact posterior of a `MatrixNormalModel`, in which an observation is a whole matrix."""
+
+    __slots__ = ()
 
     def __init__(
-        self, model: MatrixNormalModel, shape: Shape, moments: Array | None = None
+        self,
+        setting: Setting,
+        statistics: Statistics,
+        index: Index | None = None,
+        history: History = None,
     ) -> None:
-        (n, p), self._model, self._shape = shape, model, tuple(shape)
-        mean, self._rows, cols = model._beliefs(n, p)
-        self._flip = not isinstance(self._rows, Factor)
-        if self._flip:
-            mean, self._rows, cols, n, p = _transposed(mean, n, p), cols, self._rows, p, n
-        cov = wrap(cols) if isinstance(cols, Factor) else cols
-        self._mean = mean if isinstance(mean, np.ndarray) else None
-        is_free = self._mean is None  # a known mean is subtracted, and costs no n × n design
-        self._regression = Regression(
-            mean if is_free else np.zeros((1, p)), cov, intercept=not is_free
-        )
-        terms = self._regression._terms(n * is_free, p)
-        self._inner = Fit(
-            self._regression,
-            terms,
-            Independent(mo.empty(1 + terms.q + p) if moments is None else moments),
-        )
+        super().__init__(setting, statistics, index)
 
-    def _fit(self, count: float, average: Array, deviations: Array) -> Fit:
-        """From the average and any matrices with the deviations' scatter.
-
-        A leading axis is a batch.
-        """
-        if self._flip:
-            average, deviations = average.mT, deviations.mT
-        terms, (n, p), white = self._inner._terms, average.shape[-2:], self._rows.whiten
-        if self._mean is None:
-            between = _factors.side_by_side(_factors.whitener(self._rows), white(average))
-        else:
-            between = white(average - self._mean)
-        within = np.zeros((p, terms.q + p))
-        if deviations.size:
-            within[:, terms.q :] = _core.lower_root(white(deviations).reshape(-1, p).T).T
-        z = mo.with_constant(
-            _factors.side_by_side(np.sqrt(count) * between.mT, within.T).mT, 0.0
-        ).mT
-        moments = mo.from_pseudo_rows(z, 0.0, count * n, count * self._rows.log_det)
-        return Fit(self._regression, terms, Independent(moments))
-
-    def _fit_to(self, X: ArrayLike) -> Fit:
-        x = observations(X)
-        if x.shape[1:] != self._shape:
-            raise ValueError(
-                f"X has matrices of shape {x.shape[1:]}, but the fit's are {self._shape}"
-            )
-        average = x.sum(0) / max(len(x), 1)
-        return self._fit(len(x), average, x - average)
-
-    def _with(self, inner: Fit) -> MatrixFit:
-        return MatrixFit(self._model, self._shape, inner._data.moments)
-
-    def update(self, X: ArrayLike) -> MatrixFit:
-        return self._with(self._inner.merge(self._fit_to(X)))
-
-    def remove(self, X: ArrayLike) -> MatrixFit:
-        return MatrixFit(
-            self._model, self._shape, self._inner._data.without(self._fit_to(X)._data).moments
-        )
-
-    def merge(self, other: MatrixFit) -> MatrixFit:
-        if (
-            not isinstance(other, MatrixFit)
-            or not self._model._is_like(other._model)
-            or self._shape != other._shape
-        ):
-            raise ValueError("only fits of the same model, to matrices of one shape, merge")
-        return self._with(self._inner.merge(other._inner))
+    @staticmethod
+    def _new(
+        setting: Setting, statistics: Statistics, index: Index | None, history: History
+    ) -> Fit:
+        return MatrixFit(setting, statistics, index)
 
     @property
-    def proper(self) -> Array:
-        return self._inner.proper
+    def n(self) -> Array:
+        """The number of matrices."""
+        return np.asarray(super().n / _factors.size(_rows_of(self._setting).factor))[()]
 
-    def log_evidence(self) -> Array:
-        return self._inner.log_evidence()
+    @property
+    def location_shape(self) -> Shape:
+        return self._setting.reader.q or 0, self._setting.reader.p or 0
 
-    def _oriented(self, d: Any) -> Any:
-        return _transposed(d, *self._shape[::-1]) if self._flip else d
+    def _refuse_joint(self, *args: object) -> NoReturn:
+        raise TypeError("a model of matrices has no joint conjugate prior")
 
-    def _present(self, values: dict[str, Array]) -> dict[str, Array]:
-        names = {"coef": "mean", "cov": "row_cov" if self._flip else "col_cov"}
-        return {
-            names[key]: self._oriented(value) if key == "coef" else value
-            for key, value in values.items()
-        }
+    joint, with_prior = property(_refuse_joint), _refuse_joint  # type: ignore[assignment]
 
-    def keys(self) -> tuple[str, ...]:
-        return NAMES
-
-    def _get(self, name: str) -> Any:
-        if self._model._is_known(name):
-            return getattr(self._model, name)
-        return self._oriented(self._inner["coef"]) if name == "mean" else self._inner["cov"]
-
-    def sample(self, size: Size = (), *, rng: Seed = None) -> dict[str, Array]:
-        return self._present(self._inner.sample(size, rng=rng))
-
-    def _predictive(self, inner: Fit) -> Any:
-        inner._posterior.require_proper()
-        n, p = _factors.size(self._rows), inner._terms.p
-        z = np.eye(n, n + p) if self._mean is None else -self._mean
-        return self._oriented(
-            inner._posterior.joint_predictive(
-                Lines(0.0, z[..., :-p], z[..., -p:]), _factors.lower(self._rows)
-            )
-        )
-
-    def predictive(self) -> Any:
+    def predictive(self) -> Foreign:  # type: ignore[override]
         """The distribution of one new matrix."""
-        return self._predictive(self._inner)
+        return self._labelled(_predictive(self._setting, self.posterior), "mean")
 
-    def loo(self, X: ArrayLike) -> Array:
-        """Each matrix's log predictive density given the others. X is all of the fit's data."""
-        x = observations(X)
-        if not mo.agree(self._fit_to(x)._data.moments, self._inner._data.moments):
-            raise ValueError("X must hold all the matrices of this fit")
-        each = self._fit(1, x, x[:0])._data.moments
+    def _left_out(self, data: Data) -> Array:
+        """Each matrix given the moments of those before it and of those after it."""
+        setting, x, rows = self._setting, data.rows.y, _rows_of(self._setting)
+        require_own_data(setting, self.posterior, rows.summarise(data).moments, "fit.loo(X)")
+        x = np.moveaxis(np.broadcast_to(x, self.batch_shape + x.shape[-3:]), -3, 0)
+        each = rows.of_summary(1, x, x[..., None, :, :][..., :0, :, :]).packed
         others = np.zeros_like(each)
-        for order in (
-            np.arange(len(x)),
-            np.arange(len(x))[::-1],
-        ):  # those before it, and those after
-            running = np.zeros_like(each[0])
+        for order in (range(len(x)), reversed(range(len(x)))):
+            running = Moments(np.zeros(each.shape[1:]))
             for i in order:
-                others[i] = _core.merge(others[i], 1.0, running)
-                running = _core.merge(running, 1.0, each[i])
-        d = self._predictive(Fit(self._regression, self._inner._terms, Independent(others)))
-        return np.asarray(d.logpdf(x.reshape(len(x), *d.event_shape)))
+                others[i] = (Moments(others[i]) + running).packed
+                running += Moments(each[i])
+        d = _predictive(setting, setting.posterior(Moments(others)))
+        return np.moveaxis(d.logpdf(x.reshape(*x.shape[:-2], *d.event_shape)), 0, -1)
 
-    def summary(self, prob: float = 0.95) -> Summary:
-        self._inner._posterior.require_proper()
-        figures = {
-            name: figures_of(self[name], prob, self._shape)
-            for name in NAMES
-            if not self._model._is_known(name)
-        }
-        return Summary.of(
-            f"Exact posterior from {self._inner.n / _factors.size(self._rows):g} matrices",
-            figures,
-            AXES,
-        )
 
-    def _state(self) -> dict[str, Any]:
-        return {"model": self._model, "shape": self._shape, "moments": self._inner._data.moments}
+def _rows_of(setting: Setting) -> MatrixRows:
+    assert isinstance(setting.dependence, MatrixRows)
+    return setting.dependence
 
-    def __repr__(self) -> str:
-        return f"<MatrixFit of {self._model!r}>"
+
+def _predictive(setting: Setting, posterior: Posterior) -> Elliptical:
+    posterior.require_proper()
+    rows, p = _rows_of(setting), setting.prior.p
+    n = _factors.size(rows.factor)
+    z = np.eye(n, n + p) if rows.mean is None else -rows.mean
+    d = posterior.joint_predictive(
+        Lines(0.0, z[..., :-p], z[..., -p:]), _factors.lower(rows.factor)
+    )
+    result: Elliptical = setting.view.dress("rows", d, setting.spec)
+    return result

@@ -3,24 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
-from conjugant import _core, frames
+from conjugant import _core
 from conjugant._arguments import as_real, finite, positive
-from conjugant._typing import Array, ArrayLike
-from conjugant.correlation import number_groups
-from conjugant.distributions.generalized_beta import GeneralizedBeta
+from conjugant._typing import Array, ArrayLike, Foreign, State
+from conjugant._warnings import warn
+from conjugant.data.index import index_of, number_groups, require_same_order
 from conjugant.distributions.normal import Normal
 from conjugant.distributions.scalar import ScalarDistribution
 from conjugant.distributions.student_t import StudentT
 from conjugant.distributions.tabulated import Tabulated
-from conjugant.results.diagnostics import warn
+from conjugant.results.hypothesis import f_tail, wilks_test
 from conjugant.results.result import Result
 from conjugant.results.summary import Axes, Summary, interval_headings
 
 LEVEL = 0.05  # of the validity tests
+Label = Foreign  # of a preparation
 PRIOR_SD = 3.0  # of the log potency, by default
 
 
@@ -39,8 +39,8 @@ class Potency(Result):
 
     def __init__(
         self,
-        posteriors: Mapping[Any, Tabulated],
-        lines: Mapping[Any, Array],
+        posteriors: Mapping[Label, Tabulated],
+        lines: Mapping[Label, Array],
         tests: Mapping[str, float],
         problems: tuple[str, ...],
     ) -> None:
@@ -49,13 +49,13 @@ class Potency(Result):
         self.tests = dict(tests)
         self.problems = problems
 
-    def keys(self) -> tuple[Any, ...]:
+    def keys(self) -> tuple[Label, ...]:
         return tuple(self._posteriors)
 
-    def _get(self, name: Any) -> Any:
-        return self._posteriors[name]
+    def _get(self, name: Label) -> Tabulated | None:
+        return self._posteriors.get(name)
 
-    def fieller(self, name: Any, prob: float = 0.95) -> tuple[float, float, float]:
+    def fieller(self, name: Label, prob: float = 0.95) -> tuple[float, float, float]:
         """The classical (estimate, low, high), for one response.
 
         It is (.., 0, inf) if unbounded.
@@ -78,7 +78,7 @@ class Potency(Result):
         headings = [
             "median",
             *interval_headings(prob),
-            *["classical", "Fieller low", "Fieller high"] * bool(self._lines),
+            *(["classical", "Fieller low", "Fieller high"] if self._lines else []),
         ]
         rows = [
             [d.median(), *d.interval(prob), *(self.fieller(name, prob) if self._lines else ())]
@@ -92,7 +92,7 @@ class Potency(Result):
             [*notes, *self.problems],
         )
 
-    def _state(self) -> dict[str, Any]:
+    def _state(self) -> State:
         return {
             "posteriors": self._posteriors,
             "lines": self._lines,
@@ -104,11 +104,8 @@ class Potency(Result):
         return repr(self.summary())
 
 
-def _indicators(labels: ArrayLike, name: str, n: int) -> tuple[list[Any], Array]:
-    try:
-        levels, members = number_groups(labels)
-    except (ValueError, TypeError) as error:
-        raise type(error)(str(error).replace("groups", name)) from None
+def _indicators(labels: ArrayLike, name: str, n: int) -> tuple[list[Label], Array]:
+    levels, members = number_groups(labels, name)
     if len(members) != n:
         raise ValueError(f"{name} has {len(members)} labels, but response has {n} rows")
     return levels.tolist(), np.eye(len(levels))[members]
@@ -121,11 +118,6 @@ def _residuals(y: Array, *columns: Array) -> tuple[Array, int]:
     return y - design @ coef, len(y) - int(rank)
 
 
-def _f_tail(share: float, df1: float, df2: float) -> float:
-    """The p-value of an F test, from the share df2 / (df2 + df1 F)."""
-    return float(GeneralizedBeta(df2 / 2, df1 / 2, low=0).cdf(share))
-
-
 def _wilks(
     smaller: tuple[Array, int], larger: tuple[Array, int], error: tuple[Array, int]
 ) -> float:
@@ -135,10 +127,7 @@ def _wilks(
     log_lambda = (
         np.linalg.slogdet(scatter)[1] - np.linalg.slogdet(scatter + explained.T @ explained)[1]
     )
-    t = np.sqrt((p * p * q * q - 4) / (p * p + q * q - 5)) if p * p + q * q > 5 else 1.0
-    return _f_tail(
-        np.exp(log_lambda / t), p * q, (error[1] - (p - q + 1) / 2) * t - (p * q - 2) / 2
-    )
+    return float(wilks_test(log_lambda, q, p, error[1]).p_value)
 
 
 def _posterior(columns: Array, df: int, n: int, prior: ScalarDistribution) -> Tabulated:
@@ -164,7 +153,7 @@ def relative_potency(
     dose: ArrayLike,
     preparation: ArrayLike,
     *,
-    standard: Any,
+    standard: Label,
     block: ArrayLike | None = None,
     prior: ScalarDistribution | None = None,
 ) -> Potency:
@@ -186,7 +175,8 @@ def relative_potency(
         Of the logarithm of each potency. By default it is normal with sd 3, around the value at
         which the preparation's doses would match the standard's.
     """
-    frames.require_same_order(response=response, dose=dose, preparation=preparation, block=block)
+    arguments = {"response": response, "dose": dose, "preparation": preparation, "block": block}
+    require_same_order(**{name: index_of(value) for name, value in arguments.items()})
     y = as_real(response, "response")
     y = finite(y[:, None] if y.ndim == 1 else y, "response", 2)
     log_dose = np.log(positive(dose, "dose", 1))
@@ -248,7 +238,9 @@ def relative_potency(
             root = np.linalg.eigvals(
                 np.linalg.solve(unscaled, coef @ np.linalg.solve(noise, coef.T))
             ).real.min()
-            tests[f"one potency for {name}"] = _f_tail(1 / (1 + root), p - 1, error[1] - p + 2)
+            tests[f"one potency for {name}"] = float(
+                f_tail(1 / (1 + root), p - 1, error[1] - p + 2)
+            )
 
     problems = [
         f"The test of {name} fails (p = {value:.3g})."

@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import math
-import sys
-import warnings
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
 from conjugant import _core
-from conjugant._typing import Array
+from conjugant._typing import Array, Names
 from conjugant.distributions.special import special
 from conjugant.results.summary import Axes, distinct_entries, entry_name
 
@@ -22,19 +19,6 @@ MOST_EXAMINED = 8  # scalars of each parameter that get the full diagnostics aft
 BLOCK_VALUES = 2**16  # that are diagnosed at once
 
 
-class ConvergenceWarning(UserWarning):
-    """A sampler or an optimiser may not have reached its answer."""
-
-
-def warn(message: str, category: type[Warning] = ConvergenceWarning) -> None:
-    """Warns at the first line outside this package."""
-    frame: Any = sys._getframe()
-    level = 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("conjugant."):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, category, stacklevel=level)
-
-
 def _normal_scores(values: Array) -> Array:
     """Of the ranks within each scalar's (chain, draw) values. Ties share their mean rank.
 
@@ -43,7 +27,7 @@ def _normal_scores(values: Array) -> Array:
     flat = values.reshape(len(values), -1)
     order, size = flat.argsort(), flat.shape[1]
     ordered, places = np.take_along_axis(flat, order, 1), np.arange(size)
-    twice: Any = 2 * places  # the mean place of equal values, doubled
+    twice: Array = 2 * places  # the mean place of equal values, doubled
     if (is_tied := ordered[:, 1:] == ordered[:, :-1]).any():
         first, last = np.tile(places, (2, len(flat), 1))
         first[:, 1:][is_tied], last[:, :-1][is_tied] = 0, size
@@ -122,7 +106,7 @@ def fewest_effective(values: Mapping[str, Array]) -> float:
     return float(np.nan_to_num(sizes, nan=np.inf).min())
 
 
-def find_problems(values: Mapping[str, Array], axes: Axes) -> list[str]:
+def find_problems(values: Mapping[str, Array], axes: Axes, batch: Names = None) -> list[str]:
     """At most one problem for each parameter. The core's screen picks the scalars to examine."""
     problems = []
     for name, draws in values.items():
@@ -130,12 +114,14 @@ def find_problems(values: Mapping[str, Array], axes: Axes) -> list[str]:
         concern = _core.screen_chains(flat)
         if not (is_suspect := concern > WORTH_A_LOOK).any():
             continue
-        suspects = np.flatnonzero(is_suspect & distinct_entries(name, draws.shape[2:]).ravel())
+        suspects = np.flatnonzero(
+            is_suspect & distinct_entries(name, draws.shape[2:], axes).ravel()
+        )
         if draws.shape[0] * draws.shape[1] > 1:  # one that never varies is fixed by the model
             suspects = suspects[(flat[:, :, suspects] != flat[:1, :1, suspects]).any((0, 1))]
         for entry in suspects[np.argsort(-concern[suspects], kind="stable")][:MOST_EXAMINED]:
             if problem := _problem(flat[:, :, entry]):
                 index = np.unravel_index(entry, draws.shape[2:])
-                problems.append(f"{entry_name(name, index, axes)}: {problem}")
+                problems.append(f"{entry_name(name, map(int, index), axes, batch)}: {problem}")
                 break
     return problems

@@ -1,18 +1,38 @@
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from conjugant._arguments import as_real
-from conjugant._typing import Array, ArrayLike
-from conjugant.results.diagnostics import diagnostic, find_problems, warn
-from conjugant.results.export import to_arviz
-from conjugant.results.result import Result, frozen
+from conjugant._storage import shallow_copy
+from conjugant._typing import Array, ArrayLike, Foreign, Names, Seed, State
+from conjugant._warnings import warn
+from conjugant.data.index import names_in
+from conjugant.data.names import as_names
+from conjugant.results.diagnostics import diagnostic, find_problems
+from conjugant.results.export import Group, to_arviz
+from conjugant.results.result import Result, derived, frozen
 from conjugant.results.summary import Summary, distinct_entries, interval_headings
 
+INDEPENDENT = "The draws are independent."
+MOST_VALUES_PREDICTED = 2**23  # by default, for ArviZ
 ADVICE = "Run longer (draws=, warmup=, thin=). If that does not help, use more informative priors."
+
+
+class Observed(NamedTuple):
+    """The responses behind some draws."""
+
+    values: Array  # (*batch, observations, ...)
+    axes: tuple[tuple[str, Names], ...]  # those after the observations
+    index: Foreign  # of the observations
+    replicate: Callable[[Mapping[str, Array], Seed], Array]  # new responses for each of some draws
+
+
+def _warn_of(problems: Iterable[str]) -> None:
+    if text := "; ".join(problems):
+        warn(f"The chains may not have converged. {text}. {ADVICE}")
 
 
 class Draws(Result):
@@ -20,9 +40,11 @@ class Draws(Result):
 
     The models' `sample` makes these. `Draws({"x": array})` gives draws from elsewhere the same
     summary and checks. `problems` lists the signs that the chains have not converged.
+
+    Where there is a "cov", `draws["sd"]`, `draws["corr"]` and `draws["partial_corr"]` come from it.
     """
 
-    __slots__ = ("_axes", "_values", "notes", "problems")
+    __slots__ = ("_axes", "_index", "_values", "notes", "problems")
 
     def __init__(self, values: Mapping[str, ArrayLike]) -> None:
         arrays = {name: as_real(value, name).copy() for name, value in values.items()}
@@ -32,24 +54,65 @@ class Draws(Result):
             raise ValueError(
                 f"all draws must start with the same (chain, draw) axes, but have {shapes}"
             )
-        self._axes = {}
+        self._axes, self._index = {}, None
         self._hold(arrays, find_problems(arrays, {}))
-        self._warn()
+        _warn_of(self.problems)
 
     def _hold(
         self, values: Mapping[str, Array], problems: Iterable[str], notes: Iterable[str] = ()
     ) -> None:
         self._values, self.problems, self.notes = frozen(values), tuple(problems), tuple(notes)
 
-    def _warn(self) -> None:
-        if self.problems:
-            warn(f"The chains may not have converged. {'; '.join(self.problems)}. {ADVICE}")
+    @classmethod
+    def of_run(cls, **state: object) -> Self:
+        """For a sampler, from the entries of its state. It warns of the problems among them."""
+        self = cls._of_slots(state)
+        _warn_of(self.problems)
+        return self
 
     def keys(self) -> tuple[str, ...]:
         return tuple(self._values)
 
-    def _get(self, name: str) -> Any:
-        return self._values[name]
+    def _get(self, name: str) -> Array | None:
+        return self._values[name] if name in self._values else derived(name, self._values)
+
+    def derive(self, *names: str, **functions: Callable[[Self], ArrayLike]) -> Self:
+        """These draws with further quantities, summarised and exported like the rest.
+
+        Parameters
+        ----------
+        *names : str
+            Any of "sd", "corr" and "partial_corr".
+        **functions : callable
+            Each takes the draws so far, and gives values of shape (chain, draw, ...).
+
+        Examples
+        --------
+        >>> x = np.random.default_rng(0).normal(size=(4, 1000))
+        >>> Draws({"x": x}).derive(square=lambda d: d["x"] ** 2).summary().names
+        ('x', 'square')
+        """
+        result, leading = self, next(iter(self._values.values())).shape[:2]
+        for name in [*names, *functions]:
+            if name in result.keys():  # noqa: SIM118
+                raise ValueError(f"the draws already have {name!r}; choose another name")
+            axes = result.axes
+            if name in functions:
+                values = as_real(functions[name](result), name).copy()
+            else:
+                values, own = result[name], axes.get("cov", axes.get("variance"))
+                axes |= {} if own is None else {name: own[:1] if name == "sd" else own}
+            if values.shape[:2] != leading:
+                raise ValueError(
+                    f"{name} has shape {values.shape}, but must start with the axes {leading}"
+                )
+            problems = [] if INDEPENDENT in self.notes else find_problems({name: values}, axes)
+            _warn_of(problems)
+            whole = dict(result.items()) | frozen({name: values})
+            result = shallow_copy(
+                result, _values=whole, _axes=axes, problems=(*result.problems, *problems)
+            )
+        return result
 
     def _each(self, kind: str) -> dict[str, Array]:
         return {name: diagnostic(kind, draws)[()] for name, draws in self._values.items()}
@@ -73,7 +136,7 @@ class Draws(Result):
         headings, figures, shown = interval_headings(prob), {}, {}
         for name, draws in self._values.items():
             varies = (draws != draws[:1, :1]).any((0, 1)) | (draws.shape[:2] == (1, 1))
-            shown[name] = keep = distinct_entries(name, draws.shape[2:]) & varies
+            shown[name] = keep = distinct_entries(name, draws.shape[2:], self._axes) & varies
             draws = np.where(keep, draws, 0.0)
             with np.errstate(all="ignore"):
                 bounds = np.quantile(draws, [(1 - prob) / 2, (1 + prob) / 2], axis=(0, 1))
@@ -84,40 +147,83 @@ class Draws(Result):
                     **{k: diagnostic(k, draws) for k in ("mcse", "ess_bulk", "ess_tail", "r_hat")},
                 }
         warnings = [f"Not converged: {problem}." for problem in self.problems]
-        notes = [*self.notes, *warnings, *[ADVICE] * bool(warnings)]
-        return Summary.of(f"Posterior from {self._extent()}", figures, self._axes, notes, shown)
+        notes = [*self.notes, *warnings, ADVICE] if warnings else self.notes
+        return Summary.of(
+            f"Posterior from {self._extent()}", figures, self._axes, notes, shown, self._index
+        )
 
     def log_likelihood(self) -> Array:
         """Of each observation under each draw: (chain, draw, observation)."""
         raise ValueError("these draws have no pointwise log-likelihood")
 
-    def to_arviz(self, log_likelihood: bool | Array = False) -> Any:
+    def _observed(self) -> Observed | None:
+        return None
+
+    def to_arviz(
+        self, log_likelihood: bool | Array = False, *, predictive: bool | None = None, rng: Seed = 0
+    ) -> Foreign:
         """An `InferenceData` under ArviZ 0.x, and a `DataTree` under 1.x, with named dimensions.
 
-        `log_likelihood` adds that group: True computes it, and an array is taken as it is.
+        Draws that have their data also give it, as "data" in the group `observed_data`.
+
+        Parameters
+        ----------
+        log_likelihood : bool or array_like
+            Adds that group: True computes it, and an array is taken as it is.
+        predictive : bool, optional
+            Whether `posterior_predictive` holds a replicate of the data for every draw. By default
+            it has one for as many evenly spaced draws as fit in 64 MB.
+        rng
+            For those replicates.
         """
-        groups: dict[str, dict[str, Array]] = {"posterior": self._values}
+        chains, count = next(iter(self._values.values())).shape[:2]
+        groups = {"posterior": Group(self._values, self._axes, np.arange(count))}
+        by_observation, coordinates = (("observation", None),), {}
         if log_likelihood is not False:
             values = self.log_likelihood() if log_likelihood is True else log_likelihood
-            groups["log_likelihood"] = {"data": as_real(values, "log_likelihood")}
-        return to_arviz(groups, self._axes | {"data": (("observation", None),)})
+            pointwise = {"data": as_real(values, "log_likelihood")}
+            groups["log_likelihood"] = Group(pointwise, {"data": by_observation}, np.arange(count))
+        if (observed := self._observed()) is None and predictive:
+            raise ValueError("these draws do not have their data, so they cannot replicate it")
+        if observed is not None:
+            axes = {"data": (*by_observation, *observed.axes)}
+            groups["observed_data"] = Group({"data": observed.values}, axes, None)
+            if (index := observed.index) is not None:
+                is_plain = index.nlevels == 1 and isinstance(index.dtype, np.dtype)
+                coordinates["observation"] = index if is_plain else as_names(index)
+            if predictive is not False:
+                step = (
+                    1
+                    if predictive
+                    else 1 + chains * count * observed.values.size // MOST_VALUES_PREDICTED
+                )
+                some = {name: draws[:, ::step] for name, draws in self._values.items()}
+                replicates = {"data": observed.replicate(some, rng)}
+                groups["posterior_predictive"] = Group(replicates, axes, np.arange(0, count, step))
+        return to_arviz(groups, coordinates, names_in(self._index))
 
     def _extent(self) -> str:
         chains, draws = next(iter(self._values.values())).shape[:2]
         return f"{chains} chain{'s' * (chains > 1)} of {draws} draws"
 
-    def _state(self) -> dict[str, Any]:
-        return {
+    def _state(self) -> State:
+        state = {
             "values": self._values,
             "axes": self._axes,
             "problems": self.problems,
             "notes": self.notes,
         }
+        return state | {"index": self._index} if self._index else state
 
     @classmethod
-    def _from_state(cls, state: dict[str, Any]) -> Any:
-        """Subclasses keep each further entry of the state in the slot of its name."""
+    def _from_state(cls, state: State) -> Self:
+        return cls._of_slots(state)
+
+    @classmethod
+    def _of_slots(cls, state: State) -> Self:
+        """Subclasses keep each further entry in the slot of its name."""
         self, rest = object.__new__(cls), dict(state)
+        rest.setdefault("index", None)
         self._hold(rest.pop("values"), rest.pop("problems"), rest.pop("notes"))
         for name, value in rest.items():
             setattr(self, f"_{name}", value)

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache, partial
-from itertools import compress, product
-from typing import Any, TypeAlias
+from itertools import chain, compress, product, repeat
+from typing import Self, TypeAlias
 
 import numpy as np
 
 from conjugant._storage import Stored
-from conjugant._typing import Array, ArrayLike, Mask, Shape
-from conjugant.frames import make_frame
+from conjugant._typing import Array, ArrayLike, Foreign, Mask, Names, Shape, State
+from conjugant.data.frames import make_frame
+from conjugant.data.index import Index, names_in
 
 MOST_ROWS_SHOWN = 80
 
 # For each parameter, the name and the labels (or None) of each of its event axes.
-Axes: TypeAlias = dict[str, tuple[tuple[str, tuple[str, ...] | None], ...]]
+Axes: TypeAlias = dict[str, tuple[tuple[str, Names], ...]]
+Figure: TypeAlias = "ArrayLike | Callable[[], Array]"
 
 
 def interval_headings(prob: float) -> tuple[str, str]:
@@ -25,30 +27,33 @@ def interval_headings(prob: float) -> tuple[str, str]:
     return f"{50 * (1 - prob):g}%", f"{50 * (1 + prob):g}%"
 
 
-def distinct_entries(name: str, shape: Shape) -> Mask:
-    """All entries of a parameter, or of a covariance those on and below the diagonal."""
-    is_covariance = name.endswith("cov") and len(shape) >= 2
-    keep = np.ones(shape, dtype=bool)
-    if is_covariance:
-        keep &= np.arange(shape[-2])[:, None] >= np.arange(shape[-1])
+def distinct_entries(name: str, shape: Shape, axes: Axes) -> Mask:
+    """All entries of a parameter; if it is symmetric, those on and below the diagonal.
+
+    A symmetric one says so by its axes, such as "response" and "other_response".
+    """
+    keep, own = np.ones(shape, dtype=bool), axes.get(name, ())
+    if len(own) == 2 and own[1][0] == f"other_{own[0][0]}":
+        keep &= np.tri(shape[-1], dtype=bool)
     return keep
 
 
-def _labels(name: str, positions: list[Iterable[int]], axes: Axes) -> list[list[str]]:
-    own = [labels for _, labels in axes.get(name, ())]
-    pairs = zip(positions, [None] * (len(positions) - len(own)) + own, strict=True)
-    return [[labels[i] if labels else str(i) for i in each] for each, labels in pairs]
+def _labels(name: str, positions: list[Iterable[int]], axes: Axes, batch: Names) -> list[list[str]]:
+    own = [batch, *(labels for _, labels in axes[name])] if name in axes else []
+    pairs = zip(positions[::-1], chain(own[::-1], repeat(None)), strict=False)
+    return [[labels[i] if labels else str(i) for i in each] for each, labels in pairs][::-1]
 
 
-def entry_name(name: str, index: Any, axes: Axes) -> str:
-    labels = _labels(name, [[i] for i in index], axes)
+def entry_name(name: str, index: Iterable[int], axes: Axes, batch: Names = None) -> str:
+    """`batch` holds the labels of the last batch axis."""
+    labels = _labels(name, [[i] for i in index], axes, batch)
     return f"{name}[{', '.join(label for [label] in labels)}]" if labels else name
 
 
-def _entry_names(name: str, keep: Mask, axes: Axes) -> list[str]:
+def _entry_names(name: str, keep: Mask, axes: Axes, batch: Names) -> list[str]:
     if keep.ndim == 0:
         return [name] * int(keep)
-    entries = product(*_labels(name, [range(length) for length in keep.shape], axes))
+    entries = product(*_labels(name, [range(length) for length in keep.shape], axes, batch))
     return [f"{name}[{', '.join(entry)}]" for entry in compress(entries, keep.ravel().tolist())]
 
 
@@ -69,7 +74,7 @@ class Summary(Stored):
     what else a reader should know. A figure that does not exist is NaN, and prints as a blank.
     """
 
-    __slots__ = ("_list_names", "columns", "notes", "title")
+    __slots__ = ("_columns", "_list_names", "notes", "title")
 
     def __init__(
         self,
@@ -78,7 +83,8 @@ class Summary(Stored):
         columns: Mapping[str, Array],
         notes: Iterable[str] = (),
     ) -> None:
-        self.title, self.columns, self.notes = title, dict(columns), tuple(notes)
+        self.title, self.notes = title, tuple(notes)
+        self._columns: dict[str, Array | Callable[[], Array]] = dict(columns)
         self._list_names: Callable[[], tuple[str, ...]] = partial(tuple, tuple(names))
 
     @property
@@ -86,38 +92,60 @@ class Summary(Stored):
         """Of the rows."""
         return self._list_names()
 
+    @property
+    def columns(self) -> dict[str, Array]:
+        """By heading."""
+        return {heading: self[heading] for heading in self._columns}
+
     @classmethod
     def of(
         cls,
         title: str,
-        parameters: Mapping[str, Mapping[str, ArrayLike]],
+        parameters: Mapping[str, Mapping[str, Figure]],
         axes: Axes,
         notes: Iterable[str] = (),
         shown: Mapping[str, Mask] | None = None,
-    ) -> Summary:
-        """From an array for each parameter and column."""
-        kept: dict[str, Mask] = {}
-        parts: dict[str, list[Array]] = {
-            key: [] for figures in parameters.values() for key in figures
+        index: Index | None = None,
+    ) -> Self:
+        """From an array for each parameter and column, the first of which has its whole shape.
+
+        The names, and figures that are given as functions, wait until they are first used.
+        """
+        shapes = {
+            name: np.asarray(next(iter(figures.values()))).shape
+            for name, figures in parameters.items()
         }
-        for name, figures in parameters.items():
-            shape = np.broadcast(*figures.values()).shape
-            keep = kept[name] = np.asarray(shown[name] if shown else distinct_entries(name, shape))
-            for heading, part in parts.items():
-                values = np.asarray(figures.get(heading, np.nan))
-                part.append((values if values.shape == shape else np.full(shape, values))[keep])
-        self = cls(title, (), {key: np.concatenate(part) for key, part in parts.items()}, notes)
+        kept = shown or {name: distinct_entries(name, shapes[name], axes) for name in parameters}
+
+        def column(heading: str) -> Array:
+            parts = []
+            for name, figures in parameters.items():
+                figure, shape = figures.get(heading, np.nan), shapes[name]
+                values = np.asarray(figure() if callable(figure) else figure)
+                parts.append(
+                    (values if values.shape == shape else np.full(shape, values))[kept[name]]
+                )
+            return np.concatenate(parts)
 
         def list_names() -> tuple[str, ...]:
+            batch = names_in(index)
             return tuple(
-                entry for name, keep in kept.items() for entry in _entry_names(name, keep, axes)
+                entry
+                for name in parameters
+                for entry in _entry_names(name, np.asarray(kept[name]), axes, batch)
             )
 
-        self._list_names = cache(list_names)  # they cost far more than the numbers, so they wait
+        self = cls(title, (), {}, notes)
+        for heading in dict.fromkeys(chain.from_iterable(parameters.values())):
+            waits = any(callable(figures.get(heading)) for figures in parameters.values())
+            self._columns[heading] = partial(column, heading) if waits else column(heading)
+        self._list_names = cache(list_names)
         return self
 
     def __getitem__(self, heading: str) -> Array:
-        return self.columns[heading]
+        if callable(column := self._columns[heading]):
+            column = self._columns[heading] = column()
+        return column
 
     def row(self, name: str) -> dict[str, float]:
         if name not in self.names:
@@ -125,10 +153,10 @@ class Summary(Stored):
         place = self.names.index(name)
         return {heading: float(column[place]) for heading, column in self.columns.items()}
 
-    def _state(self) -> dict[str, Any]:
+    def _state(self) -> State:
         return {name: getattr(self, name) for name in ("columns", "names", "notes", "title")}
 
-    def to_frame(self, backend: str = "pandas") -> Any:
+    def to_frame(self, backend: str = "pandas") -> Foreign:
         """A "pandas" frame with the names as its index, or a "polars" one with a column "name"."""
         frame = make_frame({"name": list(self.names)} | self.columns, backend)
         return frame.set_index("name") if backend == "pandas" else frame
@@ -138,7 +166,7 @@ class Summary(Stored):
         shown, hidden = slice(MOST_ROWS_SHOWN), len(self.names) - MOST_ROWS_SHOWN
         spread = self.columns.get("sd", np.full(len(self.names), np.nan))[shown]
         table = [[key, *_cells(key, values[shown], spread)] for key, values in self.columns.items()]
-        below = [f"... and {hidden} more rows"] * (hidden > 0) + list(self.notes)
+        below = [f"... and {hidden} more rows", *self.notes] if hidden > 0 else list(self.notes)
         return [["", *self.names[shown]], *table], below
 
     def __repr__(self) -> str:

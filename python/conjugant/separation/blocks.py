@@ -9,7 +9,7 @@ import numpy as np
 
 from conjugant._memory import require_memory
 from conjugant._typing import Array
-from conjugant.results.progress import Progress
+from conjugant.inference.progress import Progress
 from conjugant.separation.recording import Samples
 
 # In seconds: a block, the context on each side of it, and the fade from the block before.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from conjugant.results.diagnostics import warn
+from conjugant._warnings import warn
 from conjugant.separation.instantaneous.spec import Spec
 from conjugant.separation.recording import Samples
 from conjugant.separation.rooms.echoes import SHORTEST

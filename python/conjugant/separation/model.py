@@ -1,20 +1,19 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from conjugant._arguments import as_shape, finite, positive, whole_number
-from conjugant._typing import Array, ArrayLike, Seed, Size
-from conjugant.covariance import positive_definite
+from conjugant._arguments import as_shape, positive, whole_number
+from conjugant._typing import Array, ArrayLike, Foreign, Names, Seed, Size
+from conjugant.covariance import read_back
+from conjugant.data.names import order_of
 from conjugant.distributions.base import Parameter, Parametrised
 from conjugant.distributions.conjugate_priors import MatrixNormalInverseWishart
 from conjugant.distributions.gamma import InverseGamma
-from conjugant.distributions.multivariate_normal import MultivariateNormal
 from conjugant.distributions.wishart import InverseWishart
-from conjugant.models.beliefs import joint_belief, matrix_belief
-from conjugant.results.schedule import Schedule
+from conjugant.inference.arguments import read_coef, read_matrix, require_joint
+from conjugant.inference.schedule import Schedule
 from conjugant.separation.choice import choose_model, obstacle
 from conjugant.separation.instantaneous import stages as instantaneous
 from conjugant.separation.instantaneous.simulation import simulate
@@ -56,7 +55,7 @@ class SourceSeparation(Parametrised):
         noise.
     """
 
-    __slots__ = ("_spec",)
+    __slots__ = ("_sensor_names", "_spec")
     n_sources = Parameter()
     echoes = Parameter()
     rate = Parameter()
@@ -72,10 +71,10 @@ class SourceSeparation(Parametrised):
         *,
         echoes: bool | None = None,
         rate: float | None = None,
-        sources: Any = "auto",
-        noise: Any = None,
-        mixing: Any = None,
-        mean: Any = None,
+        sources: Foreign = "auto",
+        noise: Foreign = None,
+        mixing: Foreign = None,
+        mean: Foreign = None,
         prior: MatrixNormalInverseWishart | None = None,
     ) -> None:
         if n_sources is not None and whole_number(n_sources, "n_sources", 1) > MOST_SOURCES:
@@ -98,17 +97,22 @@ class SourceSeparation(Parametrised):
             raise ValueError(
                 f"rate must be one number from 1 to {HIGHEST_RATE:,} Hz, but is {rate}"
             )
-        noise_belief = noise
+        loadings, centre = read_coef(mixing, "mixing"), read_coef(mean, "mean", is_row=True)
+        noise_belief, noise_labels = noise, getattr(noise, "labels", ())
         if noise is not None and not isinstance(noise, str | InverseGamma | InverseWishart):
-            noise, noise_belief = positive_definite(noise, "noise")
-        if joint := joint_belief(prior, mixing=mixing, mean=mean, noise=noise):
-            noise_belief = joint._noise
-        if mean is not None and not isinstance(mean, MultivariateNormal):
-            mean = finite(mean, "mean", 1)
-        mixing = matrix_belief(mixing, "mixing")
+            noise, known, noise_labels = read_matrix(noise, "noise")
+            noise_belief = known.factor
+        if joint := require_joint(prior, mixing=mixing, mean=mean, noise=noise):
+            noise_belief, noise_labels = joint.noise, joint.labels
+        mixing, mean = loadings.kept, centre.kept
+        self._sensor_names: dict[str, tuple[Names, ...]] = {
+            "mixing": loadings.labels[:-1],
+            "mean": centre.labels[-1:],
+            "prior" if joint else "noise": noise_labels[-1:],
+        }
         count = None if n_sources is None else int(n_sources)
         chosen = None if isinstance(sources, str) else sources
-        self._spec = Spec(count, chosen, noise_belief, mixing, mean, joint)
+        self._spec = Spec(count, chosen, noise_belief, read_back(mixing), read_back(mean), joint)
         if echoes and (reason := obstacle(self._spec)):
             raise ValueError(f"echoes=True asks for the room model, but {reason}")
         self._parameters = {
@@ -121,6 +125,13 @@ class SourceSeparation(Parametrised):
             "mean": mean,
             "prior": prior,
         }
+
+    def _read(self, X: ArrayLike) -> Samples:
+        samples = Samples.of(X)
+        for argument, labels in self._sensor_names.items():
+            if labels and order_of(labels[0], samples.names, argument, "X") is not None:
+                raise ValueError(f"{argument} and X have their sensors in different orders")
+        return samples
 
     def sample(
         self,
@@ -153,7 +164,7 @@ class SourceSeparation(Parametrised):
         -------
         SeparationDraws
         """
-        samples = Samples.of(X)
+        samples = self._read(X)
         room, notes = choose_model(self._spec, self.echoes, self.rate, samples, progress)
         stages = rooms if room else instantaneous
         schedule = Schedule(
@@ -170,7 +181,7 @@ class SourceSeparation(Parametrised):
             outcome = instantaneous.sample(
                 self._spec, samples, schedule, draws is None and thin is None
             )
-        return SeparationDraws._of(replace(outcome, notes=[*notes, *outcome.notes]))
+        return SeparationDraws.of_outcome(replace(outcome, notes=[*notes, *outcome.notes]))
 
     def find_map(
         self, X: ArrayLike, *, progress: bool | None = None, rng: Seed = 0
@@ -191,13 +202,13 @@ class SourceSeparation(Parametrised):
         -------
         SeparationEstimate
         """
-        samples = Samples.of(X)
+        samples = self._read(X)
         room, notes = choose_model(self._spec, self.echoes, self.rate, samples, progress)
         if room:
             outcome = rooms.find_map(room, self._spec.n_sources, progress, rng)
         else:
             outcome = instantaneous.find_map(self._spec, samples, progress, rng)
-        return SeparationEstimate._of(replace(outcome, notes=[*notes, *outcome.notes]))
+        return SeparationEstimate.of_outcome(replace(outcome, notes=[*notes, *outcome.notes]))
 
     def simulate(self, n: int, size: Size = (), *, rng: Seed = None) -> dict[str, Array]:
         """Parameters drawn from the prior, with "sources" and "data" of n rows for each draw.

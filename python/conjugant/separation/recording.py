@@ -7,12 +7,13 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from conjugant import _core, frames
+from conjugant import _core
 from conjugant._arguments import as_real, require_finite_table
 from conjugant._storage import StoredRecord
-from conjugant._typing import Array, ArrayLike, Mask, Positions
-from conjugant.models import moments as mo
-from conjugant.models.rows import Rows
+from conjugant._typing import Array, ArrayLike, Mask, Names, Positions
+from conjugant.data import frames
+from conjugant.data.rows import Rows
+from conjugant.engine.moments import Moments
 
 MOST_SENSORS = 512
 SHORTEST_SILENCE = 32
@@ -32,11 +33,12 @@ class Samples:
     """The user's rows. They are converted and checked as they are read, so never all at once."""
 
     table: Table
-    names: frames.Names = None  # of the sensors
+    names: Names = None  # of the sensors
 
     @classmethod
     def of(cls, X: ArrayLike, sensors: Sensors | None = None) -> Samples:
         """Of a new recording, or of one that must come from these sensors."""
+        X = frames.standard(X, "X")
         names = sensors.names if sensors else frames.names_of(X)
         x = frames.matched(X, sensors.names if sensors else None, "X")
         if type(x) not in (np.ndarray, np.memmap) or x.dtype.kind not in "iuf":
@@ -71,7 +73,7 @@ class Samples:
 class Sensors(StoredRecord):
     """X = centre + (z @ expansion') · scale, where z has only the channels that are `kept`."""
 
-    names: frames.Names
+    names: Names
     centre: Array
     scale: Array
     kept: Positions
@@ -206,7 +208,7 @@ def _rank_tolerance(x: Array, centre: Array, scale: Array) -> float:
 
 def _independent_channels(z: Array, tolerance: float) -> tuple[Positions, Array]:
     """Those that no earlier ones explain, and the matrix that gives all channels from them."""
-    root = mo.lower(mo.absorb(Rows.of_responses(z), constant=0.0))[1:, 1:] / np.sqrt(len(z))
+    root = Moments.of(Rows.of_responses(z), constant=0.0).lower[1:, 1:] / np.sqrt(len(z))
     kept = np.flatnonzero(root.any(1))
     while (dependent := np.flatnonzero(_core.lower_root(root[kept]).diagonal() < tolerance)).size:
         kept = np.delete(kept, dependent[0])

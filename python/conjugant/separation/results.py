@@ -6,9 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from conjugant import frames
 from conjugant._arguments import as_positions
-from conjugant._typing import Array, ArrayLike, Selection
+from conjugant._typing import Array, ArrayLike, Selection, State
+from conjugant.data import frames
 from conjugant.results.draws import Draws
 from conjugant.results.result import Estimate
 from conjugant.results.summary import Axes, Summary
@@ -17,7 +17,7 @@ from conjugant.separation.recording import Samples
 from conjugant.separation.sources import GaussianSources
 
 
-def _shared_state(outcome: Outcome) -> dict[str, Any]:
+def _shared_state(outcome: Outcome) -> State:
     names = ("values", "noise", "scores", "separator", "sources")
     return {name: getattr(outcome, name) for name in names} | {
         "axes": outcome.separator.axes(),
@@ -33,6 +33,11 @@ class Separated:
     _sources: Array
     _scores: dict[int, float] | None
     _noise: str
+
+    @property
+    def separator(self) -> Separator:
+        """The fitted model, as the library holds it."""
+        return self._separator
 
     @property
     def echoes(self) -> bool:
@@ -123,13 +128,11 @@ class SeparationDraws(Separated, Draws):
     _widening: float
 
     @classmethod
-    def _of(cls, outcome: Outcome) -> Self:
+    def of_outcome(cls, outcome: Outcome) -> Self:
         own = {
             name: getattr(outcome, name) for name in ("modes", "problems", "sources_sd", "widening")
         }
-        draws: Self = cls._from_state(_shared_state(outcome) | own)
-        draws._warn()
-        return draws
+        return cls.of_run(**_shared_state(outcome), **own)
 
     @property
     def sources_sd(self) -> Array:
@@ -153,7 +156,7 @@ class SeparationDraws(Separated, Draws):
         values = {name: draws[self._modes[0]] for name, draws in self.items()}
         return Draws.summary(self._from_state(self._state() | {"values": values}), prob)
 
-    def _state(self) -> dict[str, Any]:
+    def _state(self) -> State:
         return super()._state() | {
             slot[1:]: getattr(self, slot) for slot in SeparationDraws.__slots__
         }
@@ -177,7 +180,7 @@ class SeparationEstimate(Separated, Estimate):
             setattr(self, f"_{name}", value)
 
     @classmethod
-    def _of(cls, outcome: Outcome) -> Self:
+    def of_outcome(cls, outcome: Outcome) -> Self:
         return cls(method=outcome.method, **_shared_state(outcome))
 
     @property
@@ -185,7 +188,7 @@ class SeparationEstimate(Separated, Estimate):
         """What was chosen from the data."""
         return self._notes
 
-    def _state(self) -> dict[str, Any]:
+    def _state(self) -> State:
         return super()._state() | {
             slot[1:]: getattr(self, slot) for slot in SeparationEstimate.__slots__
         }

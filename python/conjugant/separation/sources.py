@@ -7,10 +7,13 @@ from typing import Any
 import numpy as np
 
 from conjugant._arguments import finite, whole_number
-from conjugant._core import MixtureFamily, SourceFamily, SparseFamily
+from conjugant._core import Factor, MixtureFamily, SourceFamily, SparseFamily
 from conjugant._typing import Array, ArrayLike, Positions
+from conjugant.covariance import MatrixLike
 from conjugant.distributions.base import Parameter, Parametrised
-from conjugant.models.beliefs import covariance_belief
+from conjugant.distributions.wishart import InverseWishart
+from conjugant.engine.beliefs import InverseWishartCov, KnownCov
+from conjugant.inference.arguments import read_cov
 
 LARGEST_TILE = 4096
 
@@ -25,29 +28,29 @@ class TiledSources(Parametrised):
 
     __slots__ = ()
 
-    def _family(self) -> SourceFamily:
+    def core_family(self) -> SourceFamily:
         """The core's side of this prior, with its hyperpriors."""
         raise NotImplementedError
 
-    def _scaled(self, hyper: Array, factors: Array) -> Array:
+    def rescaled(self, hyper: Array, factors: Array) -> Array:
         """The hyperparameters, a row for each source, of the sources times these factors."""
         raise NotImplementedError
 
     @property
-    def _is_spectral(self) -> bool:
+    def is_spectral(self) -> bool:
         return False
 
     @property
-    def _sees_floor(self) -> bool:
+    def sees_floor(self) -> bool:
         """Whether it tells a quiet stretch or band from a single value that is near 0."""
         return False
 
     @property
-    def _fewest_rows(self) -> int:
+    def fewest_rows(self) -> int:
         """For it to be a candidate: 16 tiles, and 4 frames."""
         return 16
 
-    def _layout(self, n: int) -> tuple[int, Positions]:
+    def layout(self, n: int) -> tuple[int, Positions]:
         """The core's frame length, and the positions of each tile's coefficients."""
         return 0, np.arange(n)[:, None]
 
@@ -103,26 +106,26 @@ class SparseSources(TiledSources):
             "frame": (frame or 256) if is_mdct else None,
         }
 
-    def _family(self) -> SparseFamily:
+    def core_family(self) -> SparseFamily:
         """β is Gamma(0.1, rate 0.1), and log α is N(0, 1.5²). Below α = 0.15 variances overflow."""
         return SparseFamily(rate_shape=0.1, rate_rate=0.1, log_shape_sd=1.5, least_shape=0.15)
 
-    def _scaled(self, hyper: Array, factors: Array) -> Array:
+    def rescaled(self, hyper: Array, factors: Array) -> Array:
         return np.asarray(hyper * factors[:, None] ** np.array([0, 2]))
 
     @property
-    def _is_spectral(self) -> bool:
+    def is_spectral(self) -> bool:
         return bool(self.basis != "time")
 
     @property
-    def _sees_floor(self) -> bool:
-        return self._is_spectral or self.tile > 1
+    def sees_floor(self) -> bool:
+        return self.is_spectral or self.tile > 1
 
     @property
-    def _fewest_rows(self) -> int:
+    def fewest_rows(self) -> int:
         return max(16 * int(np.prod(self.tile)), 4 * int(self.frame or 0))
 
-    def _layout(self, n: int) -> tuple[int, Positions]:
+    def layout(self, n: int) -> tuple[int, Positions]:
         if self.basis != "mdct":
             return 2 * n * (self.basis == "dct"), _runs(np.arange(n), self.tile)
         frame, (frames, bins) = self.frame, self.tile
@@ -153,13 +156,13 @@ class MixtureSources(TiledSources):
             raise ValueError(f"components must be at most 64, but is {components}")
         self._parameters = {"components": int(components)}
 
-    def _family(self) -> MixtureFamily:
+    def core_family(self) -> MixtureFamily:
         """Weights are Dirichlet(1), means N(0, 4) and variances InverseGamma(1, 0.01)."""
         return MixtureFamily(
             components=self.components, concentration=1.0, mean_variance=4.0, shape=1.0, scale=0.01
         )
 
-    def _scaled(self, hyper: Array, factors: Array) -> Array:
+    def rescaled(self, hyper: Array, factors: Array) -> Array:
         return np.asarray(hyper * factors[:, None] ** np.repeat([0, 1, 2], self.components))
 
 
@@ -176,18 +179,27 @@ class GaussianSources(Parametrised):
         By default the identity, or a weak prior where `mean` or the mixing matrix sets a scale.
     """
 
-    __slots__ = ("_cov",)
+    __slots__ = ("_belief",)
     mean = Parameter()
     cov = Parameter()
 
-    def __init__(self, mean: ArrayLike | None = None, cov: Any = None) -> None:
+    def __init__(
+        self, mean: ArrayLike | None = None, cov: MatrixLike | InverseWishart | None = None
+    ) -> None:
         means: Array | None = None if mean is None else finite(mean, "mean", 1)
         if means is not None and means.ndim > 2:
             raise ValueError(
                 f"mean must have shape (n, n_sources) or (n_sources,), but has {means.shape}"
             )
-        cov, self._cov = covariance_belief(cov, "cov")
-        self._parameters = {"mean": means, "cov": cov}
+        kept, self._belief, _ = read_cov(cov, "cov")
+        self._parameters = {"mean": means, "cov": kept}
+
+    @property
+    def belief(self) -> Factor | InverseWishart | None:
+        """`cov` as the sampler reads it."""
+        if isinstance(self._belief, InverseWishartCov):
+            return self._belief.distribution()
+        return self._belief.factor if isinstance(self._belief, KnownCov) else None
 
 
 SourcePrior = TiledSources | GaussianSources

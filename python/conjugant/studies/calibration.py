@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import warnings
-from typing import Any
 
 import numpy as np
 
 from conjugant._arguments import whole_number
 from conjugant._memory import require_memory
-from conjugant._typing import Array, ArrayLike, Seed
+from conjugant._typing import Array, ArrayLike, Foreign, Seed, State
+from conjugant._warnings import ConvergenceWarning
 from conjugant.distributions.gamma import InverseGamma
-from conjugant.models.linear import LinearModel
+from conjugant.inference.progress import Progress
+from conjugant.models.base import Model
 from conjugant.models.normal import NormalModel
 from conjugant.models.regression import Regression
-from conjugant.results.diagnostics import ConvergenceWarning
-from conjugant.results.progress import Progress
 from conjugant.results.result import Result, frozen
 from conjugant.results.summary import Axes, Summary, distinct_entries, entry_name, interval_headings
 
@@ -37,8 +36,8 @@ class Calibration(Result):
     def keys(self) -> tuple[str, ...]:
         return tuple(self._ranks)
 
-    def _get(self, name: str) -> Array:
-        return self._ranks[name]
+    def _get(self, name: str) -> Array | None:
+        return self._ranks.get(name)
 
     def coverage(self, prob: float = 0.9) -> dict[str, Array]:
         """How often each scalar's equal-tailed interval held the truth."""
@@ -62,7 +61,7 @@ class Calibration(Result):
         tests = {
             entry_name(name, index, self._axes): p[*index]
             for name, p in p_values.items()
-            for index in np.argwhere(distinct_entries(name, np.shape(p)))
+            for index in np.argwhere(distinct_entries(name, np.shape(p), self._axes))
         }
         return tuple(name for name, p in tests.items() if p < FALSE_ALARMS / len(tests))
 
@@ -83,7 +82,7 @@ class Calibration(Result):
             f"Calibration on {count} simulated data sets", figures, self._axes, [note]
         )
 
-    def _state(self) -> dict[str, Any]:
+    def _state(self) -> State:
         return {"ranks": self._ranks, "axes": self._axes}
 
     def __repr__(self) -> str:
@@ -91,11 +90,11 @@ class Calibration(Result):
 
 
 def calibrate(
-    model: Any,
+    model: Foreign,
     design: ArrayLike | int,
     replicates: int = 1000,
     *,
-    truth: Any = None,
+    truth: Foreign = None,
     draws: int = 99,
     warmup: int = 250,
     thin: int = 10,
@@ -123,7 +122,7 @@ def calibrate(
     example = truth.simulate(design, rng=rng)
     data_size, sizes = example.pop("data").size, sum(map(np.size, example.values()))
     require_memory(float(total) * sizes)
-    if isinstance(model, LinearModel):
+    if isinstance(model, Model):
         block = 1 + BLOCK_VALUES // (data_size + draws * sizes)
         options |= {"axis": -1} if isinstance(model, NormalModel) else {}
     else:
@@ -134,7 +133,7 @@ def calibrate(
         warnings.simplefilter("ignore", ConvergenceWarning)  # the ranks are the test
         for first in range(0, total, block):
             size = min(block, total - first)
-            values = truth.simulate(design, size if isinstance(model, LinearModel) else (), rng=rng)
+            values = truth.simulate(design, size if isinstance(model, Model) else (), rng=rng)
             data = values.pop("data")
             given = (design, data) if isinstance(model, Regression) else (data,)
             posterior = model.sample(*given, rng=rng, **options)

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from conjugant._memory import require_memory
-from conjugant._storage import Stored
+from conjugant._storage import Stored, state_of
 from conjugant._typing import Array
+from conjugant.data.names import Labelled
 from conjugant.studies.design import Chunk, Design, Function
 
 FORMAT_VERSION = 1
@@ -43,8 +44,12 @@ def describe(value: Any, depth: int = 0) -> str:
         return each([value.func, value.args, value.keywords])
     if hasattr(value, "__code__"):
         return each(_function_parts(value))
-    if isinstance(value, Stored):
-        given = sorted((k, v) for k, v in value._state().items() if v is not None)
+    if isinstance(value, Stored) and not isinstance(value, Labelled):
+        given = sorted(
+            (k, v)
+            for k, v in state_of(value).items()
+            if v is not None and k not in ("labels", "index")
+        )
         return each([type(value).__name__, given])
     if hasattr(value, "__array__") and not isinstance(value, type):
         return describe(np.asarray(value), depth)

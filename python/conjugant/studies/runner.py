@@ -11,8 +11,8 @@ import numpy as np
 
 from conjugant._arguments import whole_number
 from conjugant._typing import Seed
-from conjugant.results.diagnostics import warn
-from conjugant.results.progress import Progress
+from conjugant._warnings import warn
+from conjugant.inference.progress import Progress
 from conjugant.studies.checkpoint import State
 from conjugant.studies.design import Chunk, Design, Function, run_chunk
 from conjugant.studies.study import Study
@@ -162,5 +162,5 @@ def run_study(
     errors = {c * count + r: e for (c, r), e in sorted(state.errors.items()) if r < count}
     study = Study(design, outputs, errors, function)
     if errors:
-        warn(study._failure_note(), StudyWarning)
+        warn(study.failure_note(), StudyWarning)
     return study

@@ -9,7 +9,7 @@ import numpy as np
 
 from conjugant._storage import Stored, show
 from conjugant._typing import Array
-from conjugant.frames import make_frame
+from conjugant.data.frames import make_frame
 from conjugant.results.summary import Summary
 from conjugant.studies.design import Design, Function
 
@@ -90,7 +90,7 @@ class Study(Stored):
             np.random.default_rng(design.seed(row)), **design.cell(row // design.replicates)
         )
 
-    def _failure_note(self) -> str:
+    def failure_note(self) -> str:
         row, error = next(iter(self._errors.items()))
         return (
             f"{len(self._errors)} of {self._design.cells * self._design.replicates} replicates"
@@ -116,7 +116,7 @@ class Study(Stored):
             f"Study of {design.cells} cells with {design.replicates} replicates",
             [f"{label}: {name}" if label else name for label in labels for name in self._outputs],
             {"mean": mean, "mcse": sd / np.sqrt(np.maximum(count, 1)), "sd": sd, "count": count},
-            [self._failure_note()] if self._errors else [],
+            [self.failure_note()] if self._errors else [],
         )
 
     def _state(self) -> dict[str, Any]:

@@ -84,7 +84,7 @@ def answer(
 
     order, signs = tiled.canonical(centre[:, 1:] * sizes) if aligns else (np.arange(m), np.ones(m))
     columns, factors = np.r_[0, order + 1], np.r_[1, signs * sizes[order]]
-    hyper = plan.sources._scaled(best[0].hyper[order], 1 / factors[1:])
+    hyper = plan.sources.rescaled(best[0].hyper[order], 1 / factors[1:])
     details = (hyper, centre[:, 0]) if equaliser else (hyper,)
     separator = InstantaneousSeparator(
         setting.recording.sensors,

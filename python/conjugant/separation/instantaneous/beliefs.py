@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from conjugant import _factors
@@ -65,7 +63,7 @@ def noise_prior(belief: NoiseBelief, units: Array, name: str) -> NoisePrior:
             scale=np.diag(2 * belief.scale / units / units),
         )
     is_prior = isinstance(belief, InverseWishart)
-    matrix = _factors.matrix(belief if isinstance(belief, Factor) else belief._scale)
+    matrix = _factors.matrix(belief if isinstance(belief, Factor) else belief.scale_factor)
     if matrix.shape != (p, p) or np.ndim(df := getattr(belief, "df", 0.0)):
         raise ValueError(
             f"{name} must be one {p} × {p} matrix or a prior of one, but has shape {matrix.shape}"
@@ -90,7 +88,7 @@ def typical(prior: NoisePrior, variances: Array) -> Array:
 
 def source_units(sources: GaussianSources, m: int) -> Array | None:
     """The sources' size, if their prior gives it."""
-    cov = sources._cov
+    cov = sources.belief
     squares = (
         np.zeros(m) if sources.mean is None else np.square(np.atleast_2d(sources.mean)).mean(0)
     )
@@ -108,20 +106,23 @@ def source_units(sources: GaussianSources, m: int) -> Array | None:
 
 def source_cov_prior(sources: GaussianSources, units: Array, has_scale: bool) -> NoisePrior:
     m = len(units)
-    if sources._cov is not None:
-        return noise_prior(sources._cov, units, "the sources' cov")
+    if sources.belief is not None:
+        return noise_prior(sources.belief, units, "the sources' cov")
     if has_scale:
         return NoisePrior(form=NoiseForm.full, df=np.full(m, m + 1.0), scale=0.1 * np.eye(m))
     return NoisePrior(form=NoiseForm.known, df=np.zeros(m), scale=np.eye(m))
 
 
-def _normal(belief: Any, shape: tuple[int, ...], name: str) -> tuple[Array, Array | None]:
+def _normal(
+    belief: Array | MatrixNormal | MultivariateNormal, shape: tuple[int, ...], name: str
+) -> tuple[Array, Array | None]:
     """The mean, and the covariance of the entries column by column, which is None for a value."""
-    is_prior = isinstance(belief, MatrixNormal | MultivariateNormal)
-    found = belief.batch_shape + belief.event_shape if is_prior else belief.shape
+    found = (
+        belief.shape if isinstance(belief, np.ndarray) else belief.batch_shape + belief.event_shape
+    )
     if found != ((int(np.prod(shape)),) if isinstance(belief, MultivariateNormal) else shape):
         raise ValueError(f"{name} has shape {found}, but this recording needs {shape}")
-    if not is_prior:
+    if isinstance(belief, np.ndarray):
         return belief, None
     order = np.arange(int(np.prod(shape))).reshape(shape).T.ravel()
     return belief.mean().reshape(shape), belief.covariance()[np.ix_(order, order)]
@@ -135,11 +136,12 @@ def loading_prior(
     mean = np.c_[centre, np.zeros((p, m))]
     covariances: list[Array | None] = [None, None]
     if joint is not None:
-        if joint._loc.shape != (m + 1, p) or joint.batch_shape:
+        if joint.location.shape != (m + 1, p) or joint.batch_shape:
             raise ValueError(
-                f"prior has a loc of shape {joint._loc.shape}, but (mean, mixing)' has {(m + 1, p)}"
+                f"prior has a loc of shape {joint.location.shape}, but (mean, mixing)' has"
+                f" {(m + 1, p)}"
             )
-        mean = joint._loc.T.copy()
+        mean = joint.location.T.copy()
     if spec.mean is not None:
         mean[:, 0], covariances[0] = _normal(spec.mean, (p,), "mean")
     if spec.mixing is not None:
@@ -158,7 +160,7 @@ def loading_prior(
         mixing_is_known=isinstance(spec.mixing, np.ndarray),
     )
     if joint is not None:
-        whitener = _factors.whitener(joint._rows) / np.r_[1.0, units]
+        whitener = _factors.whitener(joint.row_factor) / np.r_[1.0, units]
         return prior.replace(columns=whitener.T @ whitener), units
     if covariances[0] is None and covariances[1] is None:
         return prior, units

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from conjugant._core import LoadingPrior, NoisePrior
-from conjugant._typing import Array, Mask
-from conjugant.frames import Names
+from conjugant._typing import Array, Mask, Names
 from conjugant.separation.instantaneous import beliefs
 from conjugant.separation.instantaneous.equaliser import find_equalisers
 from conjugant.separation.instantaneous.factors import FactorAnalysis, Factors

@@ -9,10 +9,10 @@ import numpy as np
 from conjugant import _core
 from conjugant._core import GaussianMethod, GaussianProblem, LoadingPrior, NoisePrior
 from conjugant._typing import Array
-from conjugant.models import moments as mo
-from conjugant.models.rows import Rows
-from conjugant.results.diagnostics import warn
-from conjugant.results.schedule import Schedule
+from conjugant._warnings import warn
+from conjugant.data.rows import Rows
+from conjugant.engine.moments import Moments
+from conjugant.inference.schedule import Schedule
 from conjugant.separation.instantaneous import beliefs
 from conjugant.separation.instantaneous.tiled import canonical
 from conjugant.separation.sources import GaussianSources
@@ -77,8 +77,8 @@ class GaussianDraws(NamedTuple):
 def pseudo_rows(z: Array, expected: Array) -> Array:
     """A few columns with the cross-products of all the rows [1, s₀, z]."""
     if variation(expected).any():
-        return mo.pseudo_rows(mo.absorb(Rows(expected, z)))
-    root = mo.pseudo_rows(mo.absorb(Rows.of_responses(z)))
+        return Moments.of(Rows(expected, z)).pseudo_rows()
+    root = Moments.of(Rows.of_responses(z)).pseudo_rows()
     return np.vstack([root[:1], expected[0][:, None] * root[:1], root[1:]])
 
 

@@ -15,7 +15,7 @@ import numpy as np
 
 from conjugant._core import NoiseForm, NoisePrior, SeparationStart, TiledModel
 from conjugant._typing import Array
-from conjugant.results.schedule import Schedule
+from conjugant.inference.schedule import Schedule
 from conjugant.separation.instantaneous import beliefs, starts, tiled
 from conjugant.separation.instantaneous.choice import Setting
 from conjugant.separation.instantaneous.quick_fit import Fitter, QuickFit
@@ -60,10 +60,10 @@ class Plan:
         if first.trial:
             noise, shows = first.trial.noise.diagonal(), True
         else:  # for a spectral prior, the choice has already asked whether its floors are noise
-            was_asked = given is None and sources._is_spectral and not has_few_sensors
-            noise, shows = peaks[0].evidence.estimate(sources._sees_floor and not was_asked)
+            was_asked = given is None and sources.is_spectral and not has_few_sensors
+            noise, shows = peaks[0].evidence.estimate(sources.sees_floor and not was_asked)
         # A prior in time takes the sources for white, which an equaliser makes only of the noise.
-        may_denoise = shows and (sources._is_spectral or view.equaliser is None)
+        may_denoise = shows and (sources.is_spectral or view.equaliser is None)
         is_worth_it = may_denoise and is_worth_the_noise(peaks[0].denoising_gain(noise), fitter.m)
         holds, is_denied = spec.is_open and not has_few_sensors, spec.noise == "none"
         is_faint = holds and (is_denied or not (spec.noise or first.trial or is_worth_it))

@@ -11,7 +11,7 @@ import numpy as np
 from conjugant import _core
 from conjugant._core import NoiseForm, NoiseFreeFit, SeparationStart
 from conjugant._typing import Array
-from conjugant.results.schedule import Schedule
+from conjugant.inference.schedule import Schedule
 from conjugant.separation.instantaneous import beliefs, tiled
 from conjugant.separation.instantaneous.factors import Factors
 from conjugant.separation.instantaneous.noise import NoiseEvidence
@@ -76,7 +76,7 @@ class QuickFit:
         shares = self.evidence.shares(np.ones(len(noise)))
         return np.maximum(noise, min(0.2 * noise.max() + 0.2 / shares.max(), 0.1))
 
-    def _noise_left(self, noise: Array) -> tuple[Array, Array]:
+    def noise_left(self, noise: Array) -> tuple[Array, Array]:
         """In each source after the best denoiser; and the share that this takes out.
 
         By Stein's identity that share is N / floor.
@@ -91,7 +91,7 @@ class QuickFit:
 
     def _others_left(self, share: float) -> Array:
         """The power of the other sources in each, given the noise's mean share of the floors."""
-        is_spectral, errors = self.candidate.sources._is_spectral, self.errors
+        is_spectral, errors = self.candidate.sources.is_spectral, self.errors
         # Unknown noise raises the error by robust / measured. That counts once without spare
         # sensors, and twice where noise fills the floors, since the fit ignores it.
         doubt = float(len(self.factors.spare) == 0)
@@ -106,19 +106,19 @@ class QuickFit:
 
     def error(self, noise: Array) -> float:
         """What is left in a source of the others and of the noise: a geometric mean power."""
-        left, shares = self._noise_left(noise)
+        left, shares = self.noise_left(noise)
         return _geometric_mean(left + self._others_left(shares.mean()))
 
     def denoising_gain(self, noise: Array) -> float:
         """The share of the error that the best denoiser takes off that of a linear one."""
         own = np.minimum(self.unmixing**2 @ noise, 0.95)
-        left, shares = self._noise_left(noise)
+        left, shares = self.noise_left(noise)
         linear = left / (1 - shares) * (1 - own) + self._others_left(shares.mean())
         return 1 - self.error(noise) / _geometric_mean(linear)
 
     def denoising_gain_over(self, other: QuickFit, noise: Array) -> float:
         """The share of the other's error that this one's lower floors would take off."""
-        theirs, ours = (_geometric_mean(fit._noise_left(noise)[0]) for fit in (other, self))
+        theirs, ours = (_geometric_mean(fit.noise_left(noise)[0]) for fit in (other, self))
         return (theirs - ours) / other.error(noise)
 
 

@@ -38,7 +38,7 @@ def _ranked(fits: list[QuickFit], noise: Array) -> list[QuickFit]:
 
 def _feasible(fitter: Fitter, views: list[View], priors: list[TiledSources]) -> list[Candidate]:
     every = (Candidate(view, prior) for view in views for prior in priors)
-    return [c for c in every if c.sources._fewest_rows <= len(fitter.mixtures(c.view))]
+    return [c for c in every if c.sources.fewest_rows <= len(fitter.mixtures(c.view))]
 
 
 def _best_peak(fitter: Fitter, fits: list[QuickFit], noise: Array) -> QuickFit:
@@ -51,7 +51,7 @@ def _noise_shown(fits: list[QuickFit], takes_floors: bool) -> Array:
     """As the first of these fits that shows any has it."""
     factors = fits[0].factors
     for fit in fits if len(factors.spare) == 0 else []:
-        noise, shows = fit.evidence.estimate(takes_floors and fit.candidate.sources._sees_floor)
+        noise, shows = fit.evidence.estimate(takes_floors and fit.candidate.sources.sees_floor)
         if shows:
             return noise
     return factors.noise

@@ -9,7 +9,7 @@ import numpy as np
 from conjugant import _factors
 from conjugant._core import LoadingPrior, NoiseForm, NoisePrior, SeparationStart
 from conjugant._typing import Array, ArrayLike, Mask, Positions
-from conjugant.results.schedule import Schedule
+from conjugant.inference.schedule import Schedule
 from conjugant.results.summary import Axes
 from conjugant.separation.instantaneous import tiled
 from conjugant.separation.instantaneous.equaliser import Equaliser

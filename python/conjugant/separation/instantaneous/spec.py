@@ -51,7 +51,7 @@ class Spec:
         if self.n_sources is not None:
             return self.n_sources
         if self.prior is not None:
-            return within_limit(self.prior._loc.shape[-2] - 1, "prior")
+            return within_limit(self.prior.location.shape[-2] - 1, "prior")
         if isinstance(self.mixing, MultivariateNormal):
             return within_limit(max(self.mixing.event_shape[0] // sensors, 1), "mixing")
         if isinstance(self.mixing, MatrixNormal):

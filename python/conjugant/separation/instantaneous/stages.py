@@ -10,8 +10,9 @@ import numpy as np
 from conjugant import _core
 from conjugant._core import GaussianMethod, NoisePrior
 from conjugant._typing import Seed
-from conjugant.results.diagnostics import fewest_effective, find_problems, warn
-from conjugant.results.schedule import Schedule
+from conjugant._warnings import warn
+from conjugant.inference.schedule import Schedule
+from conjugant.results.diagnostics import fewest_effective, find_problems
 from conjugant.separation.instantaneous import beliefs, gaussian
 from conjugant.separation.instantaneous.answers import answer
 from conjugant.separation.instantaneous.choice import Setting, settle

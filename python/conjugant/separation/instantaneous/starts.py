@@ -62,7 +62,7 @@ def clustered_directions(
     z: Array, sources: TiledSources, m: int, count: int, rng: np.random.Generator
 ) -> list[Array]:
     """Mixing matrices with more columns than rows: the lines along which the loud tiles lie."""
-    frame, slots = sources._layout(len(z))
+    frame, slots = sources.layout(len(z))
     tiles = np.r_[_core.cosine_transform(z, frame, False), np.zeros((1, z.shape[1]))][slots]
     energy = np.square(tiles).sum((1, 2))
     loud = np.argsort(-energy)[: max(min(len(tiles) // 5, 3000), min(len(tiles), 10 * m))]

@@ -10,7 +10,7 @@ from conjugant import _core
 from conjugant._core import LoadingPrior, NoiseForm, NoisePrior, SeparationStart, TiledModel
 from conjugant._memory import require_memory
 from conjugant._typing import Array, Positions
-from conjugant.results.schedule import Schedule
+from conjugant.inference.schedule import Schedule
 from conjugant.separation.instantaneous import beliefs
 from conjugant.separation.sources import TiledSources
 
@@ -31,7 +31,7 @@ class Chain(NamedTuple):
             loadings=self.loadings[..., np.r_[0, order + 1]] * np.r_[1, signs],
             sources=self.sources[:, order] * signs,
             source_variances=self.source_variances[:, order],
-            hyper=sources._scaled(self.hyper[order], signs),
+            hyper=sources.rescaled(self.hyper[order], signs),
         )
 
 
@@ -39,8 +39,8 @@ def model_of(
     n: int, sources: TiledSources, loadings: LoadingPrior, noise: NoisePrior
 ) -> TiledModel:
     """For a recording of n rows."""
-    tiling = _core.Tiling(*sources._layout(n))
-    return TiledModel(tiling=tiling, family=sources._family(), loadings=loadings, noise=noise)
+    tiling = _core.Tiling(*sources.layout(n))
+    return TiledModel(tiling=tiling, family=sources.core_family(), loadings=loadings, noise=noise)
 
 
 def noise_free_model(n: int, sources: TiledSources, m: int) -> TiledModel:

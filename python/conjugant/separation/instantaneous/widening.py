@@ -63,7 +63,7 @@ def _widened_means(plan: Plan, means: Array) -> Array:
 def _targets(plan: Plan, fit: QuickFit, variances: Array) -> Array:
     """The variances that E should have off its diagonal, given those that the chains gave it."""
     # A spectral prior can trade the mixing for noise, far beyond where that trade is linear.
-    is_open = plan.averages_noise and not plan.shows_noise and plan.sources._is_spectral
+    is_open = plan.averages_noise and not plan.shows_noise and plan.sources.is_spectral
     targets = (fit.errors.measured + fit.errors.robust) / 2 if is_open else fit.errors.measured
     if plan.is_faint:
         # The best of many peaks is sharper than it should be, the more so if it is low.

@@ -13,7 +13,7 @@ from conjugant import _core
 from conjugant._core import RoomPrior
 from conjugant._memory import require_memory
 from conjugant._typing import Array
-from conjugant.results.schedule import Schedule
+from conjugant.inference.schedule import Schedule
 from conjugant.separation.rooms.filtering import Filter
 from conjugant.separation.rooms.talkers import MOST_TALKERS
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from conjugant import _core
 from conjugant._typing import Array, Positions
-from conjugant.results.progress import Progress
+from conjugant.inference.progress import Progress
 from conjugant.separation.recording import Samples
 from conjugant.separation.rooms.faults import has_gaps
 from conjugant.separation.rooms.frames import Frames

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from conjugant._typing import Mask
-from conjugant.results.diagnostics import warn
+from conjugant._warnings import warn
 from conjugant.separation.recording import Recording, Samples
 from conjugant.separation.rooms import echoes
 from conjugant.separation.rooms.excerpt import excerpt_of

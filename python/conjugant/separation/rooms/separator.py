@@ -9,7 +9,7 @@ import numpy as np
 
 from conjugant import _core
 from conjugant._typing import Array, ArrayLike, Mask, Positions
-from conjugant.results.diagnostics import warn
+from conjugant._warnings import warn
 from conjugant.results.summary import Axes
 from conjugant.separation.blocks import gathered, in_blocks
 from conjugant.separation.outcome import Separator

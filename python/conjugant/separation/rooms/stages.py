@@ -9,8 +9,8 @@ import numpy as np
 
 from conjugant import _core
 from conjugant._typing import Array, Seed
+from conjugant.inference.schedule import Schedule
 from conjugant.results.diagnostics import LARGEST_RHAT
-from conjugant.results.schedule import Schedule
 from conjugant.separation.blocks import gathered
 from conjugant.separation.outcome import Outcome, count_note
 from conjugant.separation.rooms import chains, filtering

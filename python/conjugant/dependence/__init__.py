@@ -1,0 +1,1 @@
+"""How the rows of the data depend on each other: one protocol, and a file for each kind."""

@@ -1,0 +1,31 @@
+"""The highest of several climbs, since a prior at odds with the data makes two peaks."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from conjugant._typing import Array
+from conjugant._warnings import warn
+
+MOST_SWEEPS = 5000
+TRACE_LENGTH = 41
+
+
+class Mode(NamedTuple):
+    values: dict[str, Array]  # of the unknown parameters
+    trace: Array | None = None  # None where it has a closed form
+
+
+def highest(values: Mapping[str, Array], trace: Array) -> Mode:
+    """From the core's values (starts, 1, *batch, ...) and trace (starts, *batch, steps)."""
+    heights = np.nan_to_num(trace[..., -1], nan=-np.inf)
+    best = (heights.argmax(0), *np.indices(heights.shape[1:], sparse=True))
+    if np.isnan(trace[best][..., -1]).any():
+        warn(
+            f"find_map has not converged in {MOST_SWEEPS} sweeps; the posterior may have no"
+            " mode. Use `sample`."
+        )
+    return Mode({name: each[:, 0][best] for name, each in values.items()}, trace[best])

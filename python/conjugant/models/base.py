@@ -1,0 +1,393 @@
+"""The verbs of every Normal model. A model itself is only a spec, a reader and a view."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import ClassVar
+
+import numpy as np
+
+from conjugant._arguments import as_shape, whole_number
+from conjugant._typing import Array, ArrayLike, Foreign, Names, Seed, Size
+from conjugant._warnings import warn
+from conjugant.data.blocks import Blocks
+from conjugant.data.columns import Columns
+from conjugant.data.index import Index, names_in
+from conjugant.data.inputs import Inputs
+from conjugant.data.names import Labelled, as_names
+from conjugant.data.parameters import aligned, matched_parameters
+from conjugant.data.readers import Reader
+from conjugant.data.rows import Data
+from conjugant.dependence.independent import Independent
+from conjugant.distributions.base import Parametrised
+from conjugant.engine.moments import Moments
+from conjugant.inference import sampling
+from conjugant.inference.filtering import own_copy
+from conjugant.inference.plan import plan
+from conjugant.inference.schedule import Schedule
+from conjugant.inference.simulation import draw_parameters, draw_rows
+from conjugant.inference.spec import Spec
+from conjugant.inference.tally import Tally, check_forget, tally_of_blocks
+from conjugant.results.diagnostics import find_problems
+from conjugant.results.draws import INDEPENDENT, Draws
+from conjugant.results.filtering import Filtered
+from conjugant.results.fit import Fit, predictive_of
+from conjugant.results.history import MOST_VALUES_PICKLED
+from conjugant.results.model_draws import ModelDraws
+from conjugant.results.result import Estimate
+from conjugant.results.setting import Setting
+from conjugant.results.summary import Axes
+from conjugant.results.view import View
+
+MOST_SETTINGS_KEPT = 8
+
+
+def _batch_index(setting: Setting, data: Data | None, groups: Array | None) -> Index | None:
+    """The groups of `by`, or else the labels of a frame that holds a batch of samples."""
+    if groups is None and setting.reader.names_a_batch:
+        names = setting.reader.columns.responses
+        return Index.of_names(names) if names else Index.of(data and data.batch_index)
+    return Index.of(groups)
+
+
+class Model(Parametrised):
+    """Y = X B + E, where E ~ MatrixNormal(0, row_cov, Σ).
+
+    The data of every verb is (X, Y) or (formula, frame) for a regression, and X alone for the other
+    models.
+    """
+
+    __slots__ = ("_reader", "_settings", "_spec")
+    _view: ClassVar[View] = View()
+    _fit_type: ClassVar[type[Fit]] = Fit
+
+    def _set(self, spec: Spec, reader: Reader, **parameters: object) -> None:
+        plan(spec)  # which refuses what no method can do
+        self._spec, self._reader, self._parameters = spec, reader, parameters
+        self._settings: dict[tuple[int, int, Names, Names], Setting] = {}
+
+    def _new_setting(self, reader: Reader, q: int, p: int) -> Setting:
+        return Setting.of(self._spec, reader, self._view, q, p)
+
+    def _setting(self, reader: Reader, q: int, p: int) -> Setting:
+        """For data of these widths, whose names the reader has learnt."""
+        columns = reader.columns
+        if type(columns) is not Columns:
+            return self._new_setting(reader, q, p)
+        key = q, p, columns.predictors, columns.responses
+        if (setting := self._settings.get(key)) is None:
+            if len(self._settings) >= MOST_SETTINGS_KEPT:
+                self._settings = {}
+            setting = self._settings[key] = self._new_setting(reader, q, p)
+        return setting
+
+    def _learnt(self, inputs: Inputs) -> tuple[Reader, Inputs]:
+        if inputs.groups is None and (column := self._spec.dependence.group_column):
+            inputs = inputs._replace(groups=column)
+        return (self._reader, inputs) if inputs.are_plain else self._reader.learnt(inputs)
+
+    def _read(self, reader: Reader, inputs: Inputs) -> tuple[Setting, Data]:
+        data = reader.read(inputs)
+        setting = self._setting(reader, *reader.widths(data.rows))
+        return setting, setting.dependence.checked(data, None)
+
+    def update(
+        self,
+        X: Foreign,
+        Y: Foreign = None,
+        *,
+        weights: ArrayLike | None = None,
+        counts: ArrayLike | None = None,
+        forget: float = 1.0,
+        groups: ArrayLike | None = None,
+        by: ArrayLike | None = None,
+        axis: int | None = None,
+    ) -> Fit:
+        """The exact posterior. Leading axes of the data give a batch of fits.
+
+        Parameters
+        ----------
+        weights : array_like, (..., n), or str, optional
+            A row of weight w has covariance Σ/w, and still adds 1 to the degrees of freedom. Here
+            and below, a string names a column of the data.
+        counts : array_like, (..., n), or str, optional
+            How often each row occurs. 0 leaves it out.
+        forget : float
+            Before each row, all earlier data is discounted by this factor. The prior never is.
+        groups : array_like, (n,), or str, optional
+            The rows' groups under `Markov` or `Intraclass`, in place of its own.
+        by : array_like, (n,), str or list of str, optional
+            Gives each group of rows its own fit, along a last batch axis. `fit.index` holds the
+            sorted groups.
+        axis : int, optional
+            For `NormalModel`, the axis of x that holds the observations.
+
+        Returns
+        -------
+        Fit
+        """
+        if forget != 1:
+            check_forget(forget, self._spec.dependence)
+        reader, inputs = self._learnt(Inputs(X, Y, weights, counts, groups, by, axis))
+        if reader.is_lazy(inputs):
+            blocks = Blocks(inputs, reader.data_axes)
+            setting = self._setting(reader, *reader.widths(reader.read(blocks.no_rows()).rows))
+            setting.require_exact()
+            tally = tally_of_blocks(blocks, reader.read, setting.dependence, None, forget)
+            return Fit(setting, tally.statistics, Index.of(tally.groups))
+        setting, data = self._read(reader, inputs)
+        setting.require_exact()
+        statistics, labels, _ = Tally.of(setting.dependence, data, forget)
+        index = _batch_index(setting, data, labels)
+        return self._fit_type(setting, statistics, index, (data,) if forget == 1 else None)
+
+    def _from_summary(self, n: ArrayLike, mean: Foreign, scatter: Foreign, p: int | None) -> Fit:
+        """Of the columns [X Y], whose last p are the responses. With None, all of them are."""
+        self._spec.dependence.require_independent("summary statistics")
+        (mean, scatter), names, _ = matched_parameters(mean=(mean, "r"), scatter=(scatter, "rr"))
+        moments = Moments.of_summary(n, mean, scatter)
+        size, labels = moments.width - 1, names.get("r")
+        if p is not None and p > size:
+            raise ValueError(f"responses must say how many of the {size} columns belong to Y")
+        q = 0 if p is None else size - p
+        reader = (
+            replace(self._reader, columns=Columns(labels[:q] or None, labels[q:]))
+            if labels
+            else self._reader
+        )
+        setting = self._setting(reader, q, size - q)
+        setting.require_exact("the rows, with `sample`")
+        if scatter is None and (q or not setting.is_known("cov")):
+            raise TypeError(
+                "scatter is needed, unless the covariance is known and there are no predictors"
+            )
+        return Fit(setting, Independent(moments, scatter is not None))
+
+    def sample(
+        self,
+        X: Foreign,
+        Y: Foreign = None,
+        *,
+        draws: int = 1000,
+        chains: int = 4,
+        warmup: int = 250,
+        thin: int = 1,
+        init: Mapping[str, ArrayLike] | Estimate | None = None,
+        progress: bool | None = None,
+        rng: Seed = None,
+        weights: ArrayLike | None = None,
+        counts: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        by: ArrayLike | None = None,
+        axis: int | None = None,
+    ) -> ModelDraws:
+        """Posterior draws: independent where the posterior is exact, else by Gibbs sampling.
+
+        A NaN response is missing. Its draws are `["missing"]`, in the order of `np.isnan(Y)`.
+
+        Parameters
+        ----------
+        draws, chains : int
+            Each parameter's draws have the shape (chains, draws, *batch, ...).
+        warmup, thin : int
+            Sweeps that a chain discards at its start, and sweeps for each draw that it keeps.
+        init : dict or Estimate, optional
+            Starting values by name, which may have a leading axis of chains.
+        progress : bool, optional
+            By default a bar appears in a terminal or a notebook after two seconds.
+        weights, counts, groups, by, axis
+            As for `update`.
+
+        Returns
+        -------
+        Draws
+        """
+        setting, data = self._read(*self._learnt(Inputs(X, Y, weights, counts, groups, by, axis)))
+        schedule = Schedule(draws, chains, warmup, thin, progress, rng)
+        run = sampling.sample(setting, data, schedule, _starts(setting, init))
+        if not run.values:
+            raise ValueError("every parameter is known, so there is nothing to sample")
+        index, axes = _batch_index(setting, data, run.tally and run.tally.groups), setting.axes
+        if "rho" in run.values:
+            axes["rho"] = ()
+        name, first = next(iter(run.values.items()))
+        if name == "missing":
+            batch = data.rows.batch_shape[: len(data.rows.batch_shape) - setting.reader.matrix_axes]
+            leading = (schedule.chains, schedule.draws, *batch)
+        else:
+            leading = first.shape if name == "rho" else first.shape[:-2]
+        if "missing" in run.values:
+            axes["missing"] = (("missing_entry", _missing_names(setting, data, leading[2:])),)
+        known = {
+            name: np.broadcast_to(v, leading + v.shape[-2:]) for name, v in setting.known().items()
+        }
+        checked = {} if run.are_independent else self._identified(setting.view.present(run.values))
+        return self._draws(  # type: ignore[return-value]
+            setting,
+            data,
+            run,
+            values=setting.view.present(known | run.values),
+            axes=axes,
+            index=index,
+            problems=find_problems(checked, axes, names_in(index)),
+        )
+
+    @staticmethod
+    def _identified(values: dict[str, Array]) -> dict[str, Array]:
+        """The draws in a form that the data can determine, on which convergence is checked."""
+        return values
+
+    def _draws(self, setting: Setting, data: Data, run: sampling.Sampled, **state: object) -> Draws:
+        assert run.tally is not None
+        for note in (notes := sampling.notes_on_rho(setting, run.tally.statistics)):
+            warn(note, UserWarning)
+        if data.rows.size <= MOST_VALUES_PICKLED or "missing" in run.values:
+            groups = None if data.groups is None else data.groups.copy()
+            data = data._replace(rows=data.rows.each(np.array), groups=groups)
+        return ModelDraws.of_run(
+            notes=[INDEPENDENT, *notes] if run.are_independent else notes,
+            setting=setting,
+            statistics=run.tally.statistics,
+            data=data if data.by is None else None,
+            log_evidence=run.log_evidence,
+            ties=run.ties,
+            **state,
+        )
+
+    def find_map(
+        self,
+        X: Foreign,
+        Y: Foreign = None,
+        *,
+        weights: ArrayLike | None = None,
+        counts: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        by: ArrayLike | None = None,
+        axis: int | None = None,
+    ) -> Estimate:
+        """The joint posterior mode, in the parametrisation of the prior (the variance if vague).
+
+        The arguments are those of `update`.
+        """
+        setting, data = self._read(*self._learnt(Inputs(X, Y, weights, counts, groups, by, axis)))
+        (values, trace), labels = sampling.find_mode(setting, data)
+        method = "found exactly" if trace is None else "by iterated conditional modes"
+        shown, axes = setting.view.present(setting.known() | values), setting.axes
+        return Estimate(
+            shown,
+            axes | {"rho": ()} if "rho" in values else axes,
+            method,
+            trace,
+            _batch_index(setting, data, labels),
+        )
+
+    def filter(
+        self,
+        X: Foreign,
+        Y: Foreign = None,
+        *,
+        window: int | None = None,
+        forget: float = 1.0,
+        weights: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        axis: int | None = None,
+    ) -> Filtered:
+        """The posterior after every row, as a batch whose last axis is the row.
+
+        `log_predictive` scores each row before it is seen. A row whose responses are all NaN adds
+        nothing, though time goes on. The rows must be independent, or Markov with a known rho.
+
+        Parameters
+        ----------
+        window : int, optional
+            Each posterior rests on the last so many rows.
+        forget, weights, groups, axis
+            As for `update`.
+
+        Returns
+        -------
+        Filtered
+        """
+        check_forget(forget, self._spec.dependence)
+        setting, data = self._read(*self._learnt(Inputs(X, Y, weights, None, groups, None, axis)))
+        setting.require_exact()
+        window = None if window is None else whole_number(window, "window", 1)
+        labels = None if data.groups is None else data.groups.copy()
+        return Filtered(
+            setting, Data(own_copy(data.rows), labels, None, data.index), window, forget
+        )
+
+    def _before_data(
+        self, X_new: Foreign, size: int | None, groups: Foreign
+    ) -> tuple[Setting, Data, bool]:
+        """For rows that the prior alone predicts."""
+        spec = self._spec
+        groups = spec.dependence.group_column if groups is None and X_new is not None else groups
+        reader = self._reader.learnt_from_new(X_new, (groups,) if isinstance(groups, str) else ())
+        new, has_axis = reader.read_new(X_new, size, groups)
+        q, p = new.rows.x.shape[-1], spec.responses
+        if p is None or not (setting := self._setting(reader, q, p)).prior.is_proper:
+            raise ValueError(
+                f"this needs a value or a proper prior for all of {spec.coef_name} and for"
+                f" {spec.cov_name}"
+            )
+        return setting, setting.dependence.checked(new, None), has_axis
+
+    def predictive(
+        self,
+        X_new: Foreign = None,
+        *,
+        joint: bool = False,
+        size: int | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Foreign:
+        """The prior predictive distribution. The arguments are those of `Fit.predictive`."""
+        setting, new, has_axis = self._before_data(X_new, size, groups)
+        setting.require_exact("`simulate`")
+        dependence, rho = setting.dependence, setting.dependence.known_rho
+        statistics = dependence.of_no_rows(setting.prior.q, setting.prior.p)
+        link = dependence.link_alone(rho, new.rows.length, new.groups)
+        posterior = setting.posterior(statistics.moments_at(rho))
+        return predictive_of(setting, posterior, statistics, new, link, has_axis, joint, None)
+
+    def _simulate(
+        self, X: Foreign, n: int | None, size: Size, groups: Foreign, rng: Seed
+    ) -> dict[str, Array]:
+        (setting, new, _), rng = self._before_data(X, n, groups), np.random.default_rng(rng)
+        values = draw_parameters(setting, as_shape(size), new.rows.length, rng)
+        y = setting.view.responses(draw_rows(setting, values, new, rng))
+        return setting.view.present(values) | {"data": y}
+
+
+def _starts(setting: Setting, init: Mapping[str, ArrayLike] | Estimate | None) -> dict[str, Array]:
+    """By the engine's names, and in the order of the data's labels."""
+    if init is None:
+        return {}
+    axes: Axes = setting.axes
+    starts = {}
+    for name, value in init.items():
+        if name not in axes and name != "rho":
+            raise ValueError(f"init has {name!r}, but the parameters are {', '.join(axes)}")
+        if isinstance(init, Estimate) and init.axes.get(name):
+            value = Labelled(np.asarray(value), tuple(names for _, names in init.axes[name]))
+        labels = tuple(names for _, names in axes.get(name, ()))
+        starts[name] = aligned(
+            value, labels, f"init's {name}", "rr" if name.endswith("cov") else ""
+        )
+    return setting.view.internal(starts)
+
+
+def _missing_names(setting: Setting, data: Data, batch: tuple[int, ...]) -> Names:
+    """Of each missing value: its place in the batch, its row and its column."""
+    reader, y = setting.reader, data.rows.y
+    places = np.nonzero(np.broadcast_to(np.isnan(y), batch + y.shape[-2 - reader.matrix_axes :]))
+    rows = reader.columns.predictors if reader.matrix_axes else data.index
+    labels: list[Foreign] = [None] * (len(places) - 2) + [rows, setting.response_names]
+    parts = [
+        as_names(
+            at if names is None else np.array(names)[at] if isinstance(names, tuple) else names[at]
+        )
+        for at, names in zip(places, labels, strict=True)
+    ]
+    return tuple(map(", ".join, zip(*parts[: -1 if reader.names_a_batch else None], strict=True)))

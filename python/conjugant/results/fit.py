@@ -1,0 +1,552 @@
+"""The exact posterior of a model."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
+from typing import Self
+
+import numpy as np
+
+from conjugant import _factors
+from conjugant._arguments import as_shape, broadcast_batches, whole_number
+from conjugant._storage import are_alike
+from conjugant._typing import Array, ArrayLike, BatchIndex, Foreign, Seed, Shape, Size, State
+from conjugant.data.blocks import Blocks
+from conjugant.data.contrasts import Contrasts, read_contrasts
+from conjugant.data.index import Index
+from conjugant.data.inputs import Inputs
+from conjugant.data.names import as_names
+from conjugant.data.rows import Data
+from conjugant.dependence.base import Link, Statistics
+from conjugant.dependence.independent import Independent
+from conjugant.distributions.base import quiet
+from conjugant.distributions.conjugate_priors import ConjugatePrior
+from conjugant.distributions.elliptical import Elliptical
+from conjugant.distributions.wishart import InverseWishart
+from conjugant.engine.conjugate import Conjugate
+from conjugant.engine.posterior import Lines, LocationOnly, Posterior
+from conjugant.inference.arguments import require_joint
+from conjugant.inference.forecast import simulate_paths
+from conjugant.inference.leave_one_out import leave_one_out
+from conjugant.inference.tally import NEEDS_BY, Tally, check_forget, tally_of_blocks
+from conjugant.results import history as rows_kept
+from conjugant.results.history import History
+from conjugant.results.hypothesis import HypothesisTest, contrasted, tested
+from conjugant.results.result import DERIVED, Result
+from conjugant.results.setting import Setting
+from conjugant.results.summary import Axes, Figure, Summary, interval_headings
+
+
+def _figures(d: Foreign, prob: float, matrix: Shape) -> dict[str, Figure]:
+    """The summary's columns. A normal over the entries of a matrix is shown as that matrix."""
+    shape = d.batch_shape + (matrix if matrix and len(d.event_shape) == 1 else d.event_shape)
+    figures: dict[str, Figure] = {"mean": d.mean().reshape(shape), "sd": d.std().reshape(shape)}
+    low, high = interval_headings(prob)
+    if isinstance(d, InverseWishart):  # whose intervals take a quadrature, so they wait
+        bounds: Callable[[], tuple[Array, Array]] = cache(lambda: d.interval(prob))
+        return figures | {low: lambda: bounds()[0], high: lambda: bounds()[1]}
+    return figures | {
+        key: end.reshape(shape) for key, end in zip((low, high), d.interval(prob), strict=True)
+    }
+
+
+def predictive_of(
+    setting: Setting,
+    posterior: Posterior,
+    statistics: Statistics,
+    new: Data,
+    link: Link | None,
+    has_axis: bool,
+    joint: bool,
+    index: Index | None,
+) -> Foreign:
+    """Of new rows that are tied to the old by this link, if at all."""
+    posterior.require_proper()
+    x, prior = new.rows.x, setting.prior
+    broadcast_batches(X_new=x.shape[:-2], fit=posterior.batch_shape)
+    z, variances = Lines(1.0, x, np.zeros((1, prior.p))), np.ones(())
+    if link is not None:
+        z = Lines.split(z.joined() - statistics.carried(link), prior.q)
+        variances = _factors.variances(link.noise)[..., link.back]
+    if joint and link is not None:
+        whole = posterior.joint_predictive(z, _factors.lower(link.noise)[..., link.back, :])
+        rows = None if new.index is None else as_names(new.index)
+        return setting.labelled(whole, (rows, setting.response_names), index)
+    each = setting.view.dress("rows", posterior.predictive(z, variances, has_axis), setting.spec)
+    index = Index.of(new.index) if has_axis else index
+    if index is None and not setting.has_labels:
+        return each
+    return setting.labelled(each, (setting.response_names,)[: len(each.labels)], index)
+
+
+class Fit(Result):
+    """An exact posterior, or a batch of them. `fit[name]` is a parameter's marginal distribution.
+
+    A known parameter gives its value. Every method returns a new fit and leaves this one as it is.
+    """
+
+    __slots__ = ("_history", "_index", "_setting", "_solved", "_statistics")
+
+    def __init__(
+        self,
+        setting: Setting,
+        statistics: Statistics,
+        index: Index | None = None,
+        history: History = None,
+    ) -> None:
+        self._setting, self._statistics, self._index, self._history = (
+            setting,
+            statistics,
+            index,
+            history,
+        )
+        self._solved: Posterior | None = None
+
+    @property
+    def setting(self) -> Setting:
+        """The model as it has met the data. This and the next two are the engine's objects."""
+        return self._setting
+
+    @property
+    def statistics(self) -> Statistics:
+        return self._statistics
+
+    @property
+    def posterior(self) -> Posterior:
+        if self._solved is None:
+            setting = self._setting
+            self._solved = setting.posterior(self._statistics.moments_at(setting.dependence.rho))  # type: ignore[arg-type]
+        return self._solved
+
+    @property
+    def batch_shape(self) -> Shape:
+        return self.posterior.batch_shape
+
+    @property
+    def n(self) -> Array:
+        """The number of rows, after counts and forgetting."""
+        return np.broadcast_to(self.posterior.moments.count, self.batch_shape)[()]
+
+    @property
+    def proper(self) -> Array:
+        """Whether each item's posterior is a distribution. Under vague priors it may not be."""
+        return self.posterior.proper[()]
+
+    @property
+    def joint(self) -> Foreign:
+        """The joint conjugate posterior, which can be the `prior=` of another model."""
+        posterior, setting = self.posterior, self._setting
+        if (
+            not isinstance(posterior, Conjugate)
+            or setting.is_known("coef")
+            or setting.is_known("cov")
+        ):
+            raise ValueError(
+                "only one parameter is unknown, so its marginal is the whole posterior"
+            )
+        return self._labelled(
+            setting.view.dress("joint", posterior.joint(), setting.spec), setting.view.location
+        )
+
+    @property
+    def _axes(self) -> Axes:  # type: ignore[override]
+        return self._setting.axes
+
+    def keys(self) -> tuple[str, ...]:
+        return tuple(self._setting.view.names)
+
+    def _labelled(self, d: Foreign, name: str) -> Foreign:
+        if self._index is None and not self._setting.has_labels:
+            return d
+        return self._setting.labelled(d, tuple(names for _, names in self._axes[name]), self._index)
+
+    def _marginal(self, name: str) -> Foreign:
+        setting, posterior = self._setting, self.posterior
+        is_location = name == setting.view.location
+        found = posterior.coef() if is_location else posterior.cov(as_precision=name == "precision")
+        return setting.view.dress(name, found, setting.spec)
+
+    def __getitem__(self, name: str) -> Foreign:
+        setting = self._setting
+        if (own := setting.view.names.get(name)) is None:
+            hint = f'; draws have it, as `model.sample(...)["{name}"]`' if name in DERIVED else ""
+            raise KeyError(f"there is no parameter {name!r}; there are {', '.join(self)}{hint}")
+        if setting.is_known(own):
+            return setting.view.shown(name, setting.known(own)[own])[()]
+        return self._labelled(self._marginal(name), name)
+
+    def sample(self, size: Size = (), *, rng: Seed = None) -> dict[str, Array]:
+        """Independent joint draws of the unknown parameters, each (*size, *batch_shape, ...)."""
+        return self._setting.view.present(self.posterior.sample(as_shape(size), rng))
+
+    def log_evidence(self) -> Array:
+        """The log marginal likelihood of the data. It needs a proper prior."""
+        prior = self._setting.prior
+        if not prior.is_proper:
+            raise ValueError(
+                "the evidence needs a proper prior for every unknown parameter, the intercept"
+                " included; `log_bayes_factor` can compare fits that share their vague part"
+            )
+        if self._solved is None and prior.is_direct:  # a stream asks for nothing else
+            statistics = self._statistics
+            if type(statistics) is Independent and statistics.has_scatter:
+                return prior.core.evidence(statistics.moments.packed)
+        return self.relative_log_evidence()
+
+    def relative_log_evidence(self) -> Array:
+        """The same, up to the arbitrary constant of any vague prior."""
+        if not self._has_scatter:
+            raise ValueError("the evidence needs the scatter; give it to update_from_summary")
+        self.posterior.require_proper()
+        return self.posterior.log_evidence()
+
+    @property
+    def _has_scatter(self) -> bool:
+        return self._statistics.has_scatter
+
+    # Questions about the coefficients.
+
+    def _contrasted(self, given: Foreign, expands_terms: bool) -> tuple[Elliptical, Contrasts]:
+        view, reader = self._setting.view, self._setting.reader
+        if not (axes := self._axes[view.location]) or self._setting.is_known("coef"):
+            raise TypeError(f"contrasts are for an unknown {view.location} with several entries")
+        d = self._marginal(view.location)
+        if isinstance(d, LocationOnly):
+            raise ValueError(d.reason)
+        columns = (reader.p or 1) if len(axes) == 2 else 1
+        contrasts = read_contrasts(
+            given, int(np.prod(d.event_shape)) // columns, axes[0][1], expands_terms
+        )
+        return contrasted(d, contrasts, columns), contrasts
+
+    def contrast(self, contrasts: Foreign) -> Foreign:
+        """The exact posterior of linear combinations of the coefficients' rows.
+
+        Parameters
+        ----------
+        contrasts : str, dict, array_like or a list of those
+            Each is a formula in the rows' names, such as `"dose + 2 * dose:site[T.west]"`, or holds
+            weights by name or by position. In a model of means, the names are the variables'.
+
+        Returns
+        -------
+        distribution
+            Of a matrix (contrasts, responses); in a model of means, of a vector.
+        """
+        d, found = self._contrasted(contrasts, expands_terms=False)
+        _, *others = self._axes[self._setting.view.location]
+        return self._setting.labelled(
+            d, (found.names, *(names for _, names in others)), self._index
+        )
+
+    def test(self, hypothesis: Foreign) -> HypothesisTest:
+        """Tests a term, or contrasts, against 0, jointly over the responses.
+
+        Parameters
+        ----------
+        hypothesis : str, dict, array_like or a list of those
+            A formula's term, such as `"site"`, stands for all its columns. Anything else is read as
+            by `contrast`, and may be an equation: `"dose = 1"`.
+
+        Returns
+        -------
+        HypothesisTest
+            With `p_value`, which under the vague prior is that of Wilks' test.
+        """
+        d, found = self._contrasted(hypothesis, expands_terms=True)
+        return tested(d, found.names)
+
+    def with_prior(self, prior: ConjugatePrior | None) -> Self:
+        """The fit of the same data under another prior, without a pass over the rows.
+
+        Parameters
+        ----------
+        prior : a joint conjugate prior, or None for the vague one
+            It takes the place of all that the model says of its mean and its covariance.
+        """
+        if not self._has_scatter:
+            raise ValueError("another prior needs the scatter; give it to update_from_summary")
+        return self._with_setting(self._setting_under(self._setting, prior))
+
+    @staticmethod
+    def _setting_under(old: Setting, prior: ConjugatePrior | None) -> Setting:
+        spec = old.spec.with_prior(require_joint(prior))
+        return Setting.of(spec, old.reader, old.view, old.prior.q, old.prior.p)
+
+    def _with_setting(self, setting: Setting) -> Self:
+        return type(self)(setting, self._statistics, self._index, self._history)
+
+    # Streaming.
+
+    @property
+    def _tally(self) -> Tally:
+        index = self._index
+        return Tally(self._statistics, index.labels if index and index.are_groups else None)
+
+    def _like(self, tally: Tally, history: History = None) -> Fit:
+        self._setting.dependence.check(tally.statistics)
+        index = self._index if tally.groups is None else Index(tally.groups)
+        history = history if self._setting.dependence.joins_rows else None
+        return self._new(self._setting, tally.statistics, index, history)
+
+    @staticmethod
+    def _new(
+        setting: Setting, statistics: Statistics, index: Index | None, history: History
+    ) -> Fit:
+        return Fit(setting, statistics, index, history)
+
+    def _read(self, inputs: Inputs) -> Data:
+        data = self._setting.dependence.checked(self._setting.reader.read(inputs), self._statistics)
+        if self._index and data.batch_index is not None:
+            self._index.require_order(data.batch_index, "the fit", "x")
+        return data
+
+    def update(
+        self,
+        X: Foreign,
+        Y: Foreign = None,
+        *,
+        weights: ArrayLike | None = None,
+        counts: ArrayLike | None = None,
+        forget: float = 1.0,
+        groups: ArrayLike | None = None,
+        by: ArrayLike | None = None,
+        axis: int | None = None,
+    ) -> Fit:
+        """The posterior after further rows. The arguments are those of the model's `update`.
+
+        Under Markov the rows continue the series. Under a known matrix they are a new block with
+        the same matrix, independent of the earlier ones.
+        """
+        setting, statistics = self._setting, self._statistics
+        # A stream of single rows goes straight to the core, once `loo` has let go of them.
+        is_stream = self._history is None and self._index is None and setting.takes_vectors
+        if is_stream and weights is counts is groups is by is axis is None and forget == 1:
+            following = statistics.with_row(X, Y, setting.prior.p)  # type: ignore[attr-defined]
+            if following is not None:
+                return Fit(setting, following)
+        dependence = setting.dependence
+        check_forget(forget, dependence)
+        inputs = setting.inputs(Inputs(X, Y, weights, counts, groups, by, axis))
+        if setting.reader.is_lazy(inputs):
+            setting.reader.read((blocks := Blocks(inputs, setting.reader.data_axes)).no_rows())
+            recent = tally_of_blocks(blocks, setting.reader.read, dependence, statistics, forget)
+            return self._like(self._tally.followed_by(recent, forget))
+        data, tally = self._read(inputs), self._tally
+        history = rows_kept.extended(self._history, (data,) if forget == 1 else None)
+        if forget == 1 and tally.groups is None and data.by is None:
+            return self._like(Tally(statistics.extended(dependence, data)), history)
+        return self._like(tally.followed_by(Tally.of(dependence, data, forget), forget), history)
+
+    def remove(
+        self,
+        X: Foreign,
+        Y: Foreign = None,
+        *,
+        weights: ArrayLike | None = None,
+        counts: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        by: ArrayLike | None = None,
+        axis: int | None = None,
+    ) -> Fit:
+        """The posterior without these rows. It raises where that would leave errors above 1e-8."""
+        data = self._read(self._setting.inputs(Inputs(X, Y, weights, counts, groups, by, axis)))
+        whole, part = self._tally.beside(Tally.of(self._setting.dependence, data))
+        return self._like(Tally(whole.statistics.without(part.statistics), whole.groups))
+
+    def merge(self, other: Fit) -> Fit:
+        """The posterior from the data of both fits, in which their common prior counts once.
+
+        Under Markov, the two must be of different groups.
+        """
+        if not isinstance(other, Fit):
+            raise TypeError(f"other must be a Fit, but is a {type(other).__name__}")
+        if other.setting is not self._setting:
+            _require_alike(self._setting, other.setting)
+        if self._index and other._index and not self._index.are_groups:
+            self._index.require_order(other.index, "this fit", "the other")
+        first, second = self._tally.beside(other._tally)
+        merged = Tally(first.statistics.merged(second.statistics), first.groups)
+        return self._like(merged, rows_kept.extended(self._history, other._history))
+
+    def select(self, mask: Foreign) -> Fit:
+        """Some items of the batch.
+
+        Parameters
+        ----------
+        mask
+            A boolean mask or any other NumPy index; or one or several labels of `index`, if they
+            are text or dates. A number is always a position.
+        """
+        batch = self.batch_shape
+        mask = self._index.as_positions(mask) if self._index else mask
+        places = np.arange(int(np.prod(batch))).reshape(batch)[mask]
+        index: BatchIndex = np.unravel_index(places, batch) if batch else mask
+        history = None
+        if self._history and self._history[0].by is None:
+            history = tuple(
+                data._replace(rows=self._selected_rows(data, index)) for data in self._history
+            )
+        setting = self._setting.map_batch(_factors.selection(index, batch, keeps_shared=True))
+        labels = self._index and self._index.selected(np.asarray(index[-1]))
+        return self._new(setting, self._selected(index), labels, history)
+
+    def _selected(self, index: BatchIndex) -> Statistics:
+        return self._statistics.map_batch(_factors.selection(index, self.batch_shape))
+
+    def _selected_rows(self, data: Data, index: BatchIndex) -> Foreign:
+        return data.rows.select(index, self.batch_shape)
+
+    # Prediction.
+
+    def predictive(
+        self,
+        X_new: Foreign = None,
+        *,
+        joint: bool = False,
+        size: int | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Foreign:
+        """The posterior predictive distribution of new rows, each of weight 1.
+
+        Parameters
+        ----------
+        X_new : array_like, (..., r, q)
+            For a regression. The predictors are taken as known.
+        joint : bool
+            False gives a batch with a distribution for each row; True gives one for the matrix.
+        size : int, optional
+            For a model without predictors, the number of new rows. By default there is one, and no
+            axis for it.
+        groups : array_like, (r,), or str, optional
+            Under Markov and Intraclass, the rows' groups; an unseen label is a new group. Under
+            Markov the rows continue their series. Under a known matrix they are independent, with
+            variance 1.
+        """
+        setting, statistics = self._setting, self._statistics
+        new, has_axis = setting.read_new(X_new, size, groups, statistics)
+        link = None
+        if joint or type(statistics) is not Independent:
+            link = statistics.link(setting.dependence.known_rho, new.rows.length, new.groups)
+        return predictive_of(
+            setting, self.posterior, statistics, new, link, has_axis, joint, self._index
+        )
+
+    def loo(
+        self,
+        X: Foreign = None,
+        Y: Foreign = None,
+        *,
+        weights: ArrayLike | None = None,
+        counts: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        by: ArrayLike | None = None,
+        axis: int | None = None,
+    ) -> Array:
+        """Each row's exact log predictive density given all the others, as (*batch_shape, n).
+
+        With a fit for each group, each row is scored by its own, and the groups' axis is left out.
+
+        A fit refers to the arrays of its first updates without copying them. After many updates,
+        after `remove`, or once those arrays have been edited, give all the rows again, with their
+        `weights`, `counts`, `groups` or `by`.
+        """
+        inputs = Inputs(X, Y, weights, counts, groups, by, axis)
+        if X is not None:
+            data = self._setting.read(inputs, None)
+        elif any(option is not None for option in inputs[:7]):
+            raise TypeError("loo takes its options only together with the rows: fit.loo(X, Y, ...)")
+        elif self._history is None:
+            raise ValueError("this fit no longer refers to its rows; give them all: fit.loo(X, Y)")
+        else:
+            data = Data.concatenate(self._history)
+        self.posterior.require_proper()
+        return self._left_out(data)
+
+    def _left_out(self, data: Data) -> Array:
+        if data.by is None and self._tally.groups is None:
+            return leave_one_out(self._setting, self.posterior, data)
+        if data.by is None or self._index is None or not self._index.are_groups:
+            raise TypeError(NEEDS_BY)
+        result = np.full((*self.batch_shape[:-1], data.rows.length), np.nan)
+        for place, rows in enumerate(self._index.rows_of_each(data.by)):
+            one, own = self.select((..., place)), Data(data.rows.taken(rows))
+            result[..., rows] = leave_one_out(one.setting, one.posterior, own)
+        return result
+
+    def forecast(
+        self, history: Foreign, steps: int, *, draws: int = 1000, rng: Seed = None
+    ) -> Array:
+        """Simulated paths (draws, *batch_shape, steps, p) of a regression on `lagged` responses.
+
+        Each path has its own draw of the parameters, and starts from the end of `history`.
+        """
+        setting = self._setting
+        setting.dependence.require_independent("forecasts")
+        size, rng = (whole_number(draws, "draws", 1),), np.random.default_rng(rng)
+        values = setting.known() | self.posterior.sample(size, rng)
+        history = setting.read_responses(history, "history")
+        return simulate_paths(setting.prior, values, size + self.batch_shape, history, steps, rng)
+
+    def summary(self, prob: float = 0.95) -> Summary:
+        """The mean, sd and exact equal-tailed interval of each unknown scalar."""
+        setting, view = self._setting, self._setting.view
+        self.posterior.require_proper()
+        further, matrix = quiet(view.explain)(setting.spec, self.posterior), self.location_shape
+        figures = {
+            name: _figures(self._marginal(name), prob, matrix if own == "coef" else ())
+            | further.get(name, {})
+            for name, own in view.names.items()
+            if not setting.is_known(own)
+        }
+        note = "The posterior mean is weight × ML estimate + (1 - weight) × prior mean."
+        title = f"Exact posterior from {self._extent()}"
+        return Summary.of(title, figures, self._axes, [note] if further else [], index=self._index)
+
+    @property
+    def location_shape(self) -> Shape:
+        """That of the coefficients or the mean if they are a matrix, and else ()."""
+        prior = self._setting.prior
+        return (prior.k, prior.p) if self._setting.view.location == "coef" else ()
+
+    def _extent(self) -> str:
+        if self.batch_shape:
+            return f"a batch of shape {self.batch_shape}"
+        return f"{self.n:g} {self._setting.view.observations}"
+
+    def _state(self) -> State:
+        history = self._history or ()
+        is_small = sum(data.rows.size for data in history) <= rows_kept.MOST_VALUES_PICKLED
+        return {
+            "setting": self._setting,
+            "statistics": self._statistics,
+            "index": self._index,
+            "history": [rows_kept.plain(data._replace(index=None)) for data in history if is_small],
+        }
+
+    @classmethod
+    def _from_state(cls, state: State) -> Self:
+        setting = state["setting"]
+        history = tuple(rows_kept.restored(data, setting.wording) for data in state["history"])
+        return cls(setting, state["statistics"], state["index"], history or None)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} of {', '.join(self)} to {self._extent()}>"
+
+
+def _require_alike(ours: Setting, theirs: Setting) -> None:
+    one, two = ours.reader.columns, theirs.reader.columns
+    if type(ours.view) is not type(theirs.view):
+        raise ValueError("only fits of the same model merge, but these are of different kinds")
+    if (names := (one.predictors, one.responses)) != (others := (two.predictors, two.responses)):
+        raise ValueError(f"only fits to the same columns merge, not {names} and {others}")
+    if not are_alike(one, two):
+        raise ValueError(
+            "these fits have learnt different categories or transforms from their data; fit the"
+            " formula once, and `update` that fit with the other data"
+        )
+    if not are_alike(ours.spec, theirs.spec):
+        raise ValueError("only fits of the same model merge, but their priors or values differ")
+    if (ours.reader.q, ours.reader.p) != (theirs.reader.q, theirs.reader.p):
+        raise ValueError("only fits with the same numbers of predictors and responses merge")

@@ -1,0 +1,34 @@
+"""The rows to which a result refers, for the questions that need them one by one."""
+
+from __future__ import annotations
+
+from typing import TypeAlias
+
+from conjugant._typing import State
+from conjugant.data.index import Index
+from conjugant.data.rows import Data, Rows, Wording
+
+MOST_UPDATES_REMEMBERED = 16
+MOST_VALUES_PICKLED = 2**17
+History: TypeAlias = tuple[Data, ...] | None  # of each update; None once it has let go of them
+
+
+def extended(history: History, more: History) -> History:
+    if history is None or more is None or len(history) + len(more) > MOST_UPDATES_REMEMBERED:
+        return None
+    return history + more
+
+
+def plain(data: Data) -> State:
+    """For a pickle."""
+    return {
+        "rows": data.rows[:4],
+        "groups": data.groups,
+        "by": data.by,
+        "index": Index.of(data.index),
+    }
+
+
+def restored(state: State, wording: Wording) -> Data:
+    index = state["index"] and state["index"].labels
+    return Data(Rows(*state["rows"])._replace(wording=wording), state["groups"], state["by"], index)
