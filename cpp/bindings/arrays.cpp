@@ -113,8 +113,11 @@ Output::Output(const Shape& batch, const Shape& event) {
 }
 
 py::object Output::result() const {
-  if (py::detail::array_proxy(array.ptr())->nd > 0) return array;
-  return array[py::tuple()];
+  const auto* const fields = py::detail::array_proxy(array.ptr());
+  if (fields->nd > 0) return array;
+  PyObject* const scalar = Numpy::get().PyArray_Scalar_(data, fields->descr, nullptr);
+  if (!scalar) throw py::error_already_set();
+  return py::reinterpret_steal<py::object>(scalar);
 }
 
 void LongCall::look() {

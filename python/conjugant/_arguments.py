@@ -93,8 +93,10 @@ def require_finite_table(
 
 
 def broadcast_batches(**shapes: Shape) -> Shape:
-    if len(distinct := set(shapes.values()) - {()}) < 2:
-        return distinct.pop() if distinct else ()
+    if not any(shapes.values()):
+        return ()
+    if len(distinct := set(shapes.values()) - {()}) == 1:
+        return distinct.pop()
     try:
         return np.broadcast_shapes(*shapes.values())
     except ValueError:
@@ -150,7 +152,7 @@ def as_positions(selection: Selection, length: int, name: str) -> Positions:
         raise ValueError(f"{name} must select among {length} positions: {error}") from None
     if positions.ndim != 1:
         raise ValueError(f"{name} must be one-dimensional, but has shape {positions.shape}")
-    if (counts := np.bincount(positions, minlength=1)).max() > 1:
+    if not isinstance(index, slice) and (counts := np.bincount(positions, minlength=1)).max() > 1:
         raise ValueError(f"{name} selects position {counts.argmax()} more than once")
     return positions
 

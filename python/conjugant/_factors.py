@@ -24,12 +24,14 @@ READ, NOISE, DECAY, GAIN = range(4)
 def _stored_diagonal(form: int, values: Array) -> Array:
     if form == DIAGONAL:
         return values
-    return values[..., NOISE] if form == RECURRENCE else np.diagonal(values, 0, -2, -1)
+    return values[..., NOISE] if form == RECURRENCE else values.diagonal(0, -2, -1)
 
 
 def make(form: int, values: Array) -> Factor:
     """The factor with these values, which it takes over."""
-    log_det = (-2 if form == WHITENER else 2) * np.log(_stored_diagonal(form, values)).sum(-1)
+    log_det = (-2 if form == WHITENER else 2) * np.add.reduce(
+        np.log(_stored_diagonal(form, values)), -1
+    )
     return Factor(form, np.ascontiguousarray(values), np.asarray(log_det))
 
 

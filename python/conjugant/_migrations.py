@@ -104,7 +104,7 @@ def _filtered(state: State) -> Stored:
 def _matrix_fit(state: State) -> Stored:
     setting, statistics = (
         _setting(state["model"], *state["shape"]),
-        Independent(Moments(state["moments"])),
+        Independent(state["moments"]),
     )
     return build(
         "MatrixFit", {"setting": setting, "statistics": statistics, "index": None, "history": []}
@@ -127,7 +127,7 @@ def _model_draws(state: State) -> Stored:
 
 BEFORE_THE_ENGINE: dict[str | type[Stored], Callable[[State], Stored]] = {
     "Formula": _formula,
-    "Independent": lambda state: Independent(Moments(state["moments"]), state["has_scatter"]),
+    "Independent": lambda state: Independent(state["moments"], state["has_scatter"]),
     "Series": _series,
     "Groups": _groups,
     "Fit": _fit,

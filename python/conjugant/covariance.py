@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from typing import Self, TypeAlias
 
 import numpy as np
 
 from conjugant import _core, _factors
-from conjugant._arguments import at_batch_index, everywhere, finite, positive
+from conjugant._arguments import at_batch_index, finite, positive
 from conjugant._core import Factor
 from conjugant._storage import Stored, show
 from conjugant._typing import Array, ArrayLike, Foreign, Names, Positions, Shape, State
@@ -178,7 +179,8 @@ class Covariance(PositiveDefinite):
 
 def wrap(factor: Factor) -> Covariance:
     """A computed factor, in the form that constructors take."""
-    if not everywhere(np.isfinite(factor.log_det)):
+    log_det = factor.log_det
+    if not (np.isfinite(log_det).all() if log_det.ndim else math.isfinite(log_det)):
         raise ValueError(
             "a covariance of the result lies beyond the range of float64; rescale the data"
         )
@@ -191,7 +193,7 @@ def positive_definite(
     """Checks a matrix argument. Returns what to keep of it, and its factor."""
     if isinstance(value, PositiveDefinite):
         return value, value.factor(size)
-    matrix = finite(value, name, 2)
+    matrix = _core.parameter(value, name, 2, -math.inf, False)
     return matrix, _core.factor_matrix(matrix, name, False)
 
 

@@ -26,6 +26,8 @@ else:
 
 __all__ = ["BayesianICA", "BayesianRegressor"]
 
+VAGUE_MODELS = {intercept: Regression(intercept=intercept) for intercept in (False, True)}
+
 
 class BayesianRegressor(base.MultiOutputMixin, base.RegressorMixin, base.BaseEstimator):  # type: ignore[misc]
     """Linear regression with an exact posterior, for one or many targets.
@@ -73,7 +75,7 @@ class BayesianRegressor(base.MultiOutputMixin, base.RegressorMixin, base.BaseEst
             raise ValueError("sample_weight must hold one weight for each sample, not all zero")
         if hasattr(self, "feature_names_in_"):
             x = Labelled(x, (tuple(self.feature_names_in_),))
-        model = earlier or Regression(intercept=self.fit_intercept)
+        model = earlier or VAGUE_MODELS[bool(self.fit_intercept)]
         data = model.update(x, targets.reshape(len(targets), -1), counts=counts)
         # It is built anew so as not to refer to the samples.
         posterior = Fit(data.setting, data.statistics).with_prior(self._prior_for(data))
@@ -90,7 +92,7 @@ class BayesianRegressor(base.MultiOutputMixin, base.RegressorMixin, base.BaseEst
             return self.prior
         moments, q = data.statistics.moments_at(None), data.setting.prior.q
         root = moments.lower[1:, 1:] if self.fit_intercept else moments.pseudo_rows()[1:]
-        variances = _factors.squared_norm(root, 1) / data.n
+        variances = _factors.squared_norm(root, 1) / moments.count
         variances = np.where(variances > 0, variances, 1.0)  # a constant has no scale
         rows = Covariance.from_diagonal(1 / (positive(self.alpha, "alpha") * variances[:q]))
         return priors.centred_on_zero(data, rows, priors.nearly_vague(variances[q:]))

@@ -3,6 +3,8 @@
 #include <utility>
 
 #include "conjugant/runtime/groups.hpp"
+#include "conjugant/sampling/climb.hpp"
+#include "conjugant/sampling/recorder.hpp"
 
 namespace conjugant {
 namespace {
@@ -94,9 +96,9 @@ class Chain {
   }
 
   void record(Index draw) {
+    const Recorder recorder(schedule_, 1, group_.first, group_.count);
     const auto write = [&](const Matrix<T>& values, double* to) {
-      const Index size = values.size(), step = schedule_.draws * size;
-      store_items(values.data, size, group_.count, to + group_.first * step + draw * size, step);
+      recorder.write(draw, values.data, values.size(), to);
     };
     write(loadings_, out_.loadings);
     noise_.write_covariance(noise_.scatter.lower);
@@ -380,11 +382,10 @@ void run_gaussian(const GaussianProblem& problem, GaussianMethod method, const S
         continue;
       }
       T change = infinity;
-      for (Index sweep = 0; sweep < schedule.warmup && any(change > 1e-10); ++sweep) {
-        check_interrupt();
+      sweep_until_settled(schedule.warmup, [&](Index) {
         chain.sweep(false);
-        change = chain.change();
-      }
+        return !any((change = chain.change()) > 1e-10);
+      });
       chain.record(0);
       group.store(change, out.change);
     }

@@ -10,6 +10,7 @@ from conjugant._typing import Foreign
 from conjugant.data import frames
 from conjugant.data.index import index_of, require_same_order
 from conjugant.data.names import listed
+from conjugant.data.parameters import PLAIN
 
 PER_ROW = ("weights", "counts", "groups", "by")
 
@@ -28,16 +29,8 @@ class Inputs(NamedTuple):
 
     @property
     def are_plain(self) -> bool:
-        """Whether they are arrays without options, so that there are no labels to match."""
-        return (
-            type(self.X) is np.ndarray
-            and (type(self.Y) is np.ndarray or self.Y is None)
-            and self.weights is self.counts is self.groups is self.by is None
-        )
-
-    @property
-    def are_lazy(self) -> bool:
-        return frames.is_lazy(self.X) or frames.is_lazy(self.Y)
+        """Whether they are all arrays and numbers, so that there are no labels to match."""
+        return type(self.X) is np.ndarray and PLAIN.issuperset(map(type, self[1:6]))
 
     def resolved(self, x_name: str = "X") -> Inputs:
         """With standard containers, and columns in place of their names. Indexes must agree."""

@@ -24,12 +24,13 @@ class Labels(NamedTuple):
     batch: Index | None = None  # of the last batch axis
 
 
-def may_have_labels(*values: object) -> bool:
+def may_have_labels(first: object, second: object = None, third: object = None) -> bool:
     """A quick look, which spares plain arrays and unlabelled matrices all further work."""
-    for value in values:
-        if type(value) not in PLAIN and getattr(value, "labels", True) is not None:
-            return True
-    return False
+    return (
+        (type(first) not in PLAIN and getattr(first, "labels", True) is not None)
+        or (type(second) not in PLAIN and getattr(second, "labels", True) is not None)
+        or (type(third) not in PLAIN and getattr(third, "labels", True) is not None)
+    )
 
 
 def labelled(value: Foreign, ndim: int, argument: str) -> Labelled | None:

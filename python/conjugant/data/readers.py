@@ -19,7 +19,7 @@ from conjugant.data.columns import NO_COLUMNS, Columns
 from conjugant.data.formula import Formula
 from conjugant.data.inputs import Inputs
 from conjugant.data.names import Labelled
-from conjugant.data.parameters import aligned, labelled
+from conjugant.data.parameters import PLAIN, aligned, labelled
 from conjugant.data.rows import Data, Rows, Wording, as_data
 
 
@@ -91,7 +91,12 @@ class Reader(StoredRecord):
 
     def is_lazy(self, inputs: Inputs) -> bool:
         """Whether these arrays are to be read block by block."""
-        return not inputs.are_plain and self.data_axes > 0 and inputs.are_lazy
+        is_plain = type(inputs.X) is np.ndarray and type(inputs.Y) in PLAIN
+        return (
+            not is_plain
+            and self.data_axes > 0
+            and (frames.is_lazy(inputs.X) or frames.is_lazy(inputs.Y))
+        )
 
     def widths(self, rows: Rows) -> tuple[int, int]:
         return rows.x.shape[-1], rows.y.shape[-1]

@@ -18,6 +18,8 @@ from conjugant._arguments import (
 from conjugant._memory import TooLargeError
 from conjugant._typing import Array, ArrayLike, BatchIndex, Foreign, Names, Positions, Shape
 
+NO_WEIGHT = np.zeros(())
+
 
 def as_data(value: Foreign, name: str) -> Array:
     """An array of real numbers. Unlike `as_real`, it leaves other dtypes for the core to read."""
@@ -39,7 +41,7 @@ def _per_row(value: ArrayLike, name: str, n: int) -> Array:
         raise ValueError(
             f"{name} has shape {array.shape}, but needs one value for each of {n} rows"
         )
-    return np.broadcast_to(array, (*array.shape[:-1], n))
+    return array if array.ndim else np.broadcast_to(array, n)
 
 
 class Wording(NamedTuple):
@@ -118,9 +120,8 @@ class Rows(NamedTuple):
 
     def each(self, change: Callable[[Array], Array]) -> Rows:
         """Applies change to every array, each with its rows on axis -2."""
-        weights, counts = (
-            None if a is None else change(a[..., None])[..., 0] for a in (self.weights, self.counts)
-        )
+        weights = None if self.weights is None else change(self.weights[..., None])[..., 0]
+        counts = None if self.counts is None else change(self.counts[..., None])[..., 0]
         return Rows(change(self.x), change(self.y), weights, counts, self.wording)
 
     def taken(self, places: Positions | slice) -> Rows:
@@ -146,7 +147,7 @@ class Rows(NamedTuple):
 
     def log_weight(self) -> Array:
         """Σ log weights."""
-        return np.zeros(()) if self.weights is None else np.asarray(np.log(self.weights).sum(-1))
+        return NO_WEIGHT if self.weights is None else np.asarray(np.log(self.weights).sum(-1))
 
     def copied(self) -> Rows:
         """With x and y as new float64 arrays. They must be finite."""

@@ -33,8 +33,9 @@ Rho: TypeAlias = "Array | None"
 
 def weights_at(table: Array, rho: Rho) -> tuple[Array, Array]:
     """From the pieces' rows (a, b, c, d, repeats): their weights along a last axis, and log|Φ|."""
-    (a, b, c, d, repeats), rho = table.T, np.asarray(0.0 if rho is None else rho)[..., None]
-    return (a + b * rho) / (c + d * rho), np.log(c + d * rho) @ repeats
+    rho = np.asarray(0.0 if rho is None else rho)[..., None, None]
+    linear = table[:, 0:4:2] + table[:, 1:4:2] * rho  # a + b ρ and c + d ρ
+    return linear[..., 0] / linear[..., 1], np.log(linear[..., 1]) @ table[:, 4]
 
 
 class Precision(NamedTuple):

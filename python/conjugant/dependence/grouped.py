@@ -40,7 +40,7 @@ class GroupStatistics(Statistics):
 
     @property
     def count(self) -> Array:
-        return np.asarray(float(self.sizes.sum()))
+        return np.asarray(np.add.reduce(self.sizes, dtype=float))
 
     def moments_at(self, rho: Rho) -> Moments:
         pieces, table = self.pieces()
@@ -92,7 +92,8 @@ class GroupedRows(Dependence):
             raise TypeError(f"give groups=, since there is no frame with the column {own!r}")
         if size not in (None, count):
             raise ValueError(f"row_cov is for {size} rows, but the data has {count}")
-        require_same_order(**{"the data": data.index, "groups": self.correlation.index})
+        if data.index is not None:
+            require_same_order(**{"the data": data.index, "groups": self.correlation.index})
         return own
 
     def _state(self) -> State:

@@ -6,7 +6,6 @@ from typing import Self
 
 import numpy as np
 
-from conjugant import _core
 from conjugant._typing import Array, BatchChange, Positions
 from conjugant.data.rows import Data, Rows
 from conjugant.dependence.base import (
@@ -23,11 +22,16 @@ from conjugant.engine.moments import Moments
 class Independent(Statistics):
     """Of independent rows, or of independent blocks that a known matrix has whitened."""
 
-    __slots__ = ("has_scatter", "moments")
+    __slots__ = ("has_scatter", "packed")
     _shared = ("has_scatter",)
 
-    def __init__(self, moments: Moments, has_scatter: bool = True) -> None:
-        self.moments, self.has_scatter = moments, has_scatter
+    def __init__(self, packed: Array, has_scatter: bool = True) -> None:
+        """It holds the moments' own array, which spares a stream one object for each row."""
+        self.packed, self.has_scatter = packed, has_scatter
+
+    @property
+    def moments(self) -> Moments:
+        return Moments(self.packed)
 
     @classmethod
     def of_groups(cls, rows: Rows, members: Positions, count: int, forget: float) -> Self:
@@ -50,14 +54,14 @@ class Independent(Statistics):
                 packed[..., chosen, :, :] = Moments.of(part).packed
             except ValueError:
                 raise rows.non_finite_error() from None  # with the user's own row numbers
-        return cls(Moments(packed))
+        return cls(packed)
 
     def spread(self, places: Positions, count: int) -> Self:
         """With the last batch axis at these places of a longer one, whose other items are empty."""
-        own = self.moments.packed
+        own = self.packed
         packed = np.zeros((*own.shape[:-3], count, *own.shape[-2:]))
         packed[..., places, :, :] = own
-        return type(self)(Moments(packed), self.has_scatter)
+        return type(self)(packed, self.has_scatter)
 
     @property
     def count(self) -> Array:
@@ -71,20 +75,15 @@ class Independent(Statistics):
 
     def joined(self, other: Self, discount: Array | float = 1.0) -> Self:
         moments = self.moments.followed_by(other.moments, discount)
-        return type(self)(moments, self.has_scatter and other.has_scatter)
-
-    def with_row(self, x: object, y: object, p: int) -> Independent | None:
-        """After one finite row, given as two vectors of float64. None for anything else."""
-        packed = _core.absorb_one_row(self.moments.packed, x, y, p)
-        return None if packed is None else Independent(Moments(packed), self.has_scatter)
+        return type(self)(moments.packed, self.has_scatter and other.has_scatter)
 
     def extended(self, dependence: Dependence, data: Data) -> Statistics:
         if dependence.is_independent:
-            return Independent(self.moments.with_rows(data.rows), self.has_scatter)
+            return Independent(self.moments.with_rows(data.rows).packed, self.has_scatter)
         return super().extended(dependence, data)
 
     def without(self, other: Self) -> Self:
-        return type(self)(self.moments - other.moments, self.has_scatter)
+        return type(self)((self.moments - other.moments).packed, self.has_scatter)
 
 
 class IndependentRows(Dependence):
@@ -92,7 +91,7 @@ class IndependentRows(Dependence):
     is_independent = True
 
     def summarise(self, data: Data) -> Independent:
-        return Independent(Moments.of(data.rows))
+        return Independent(Moments.of(data.rows).packed)
 
     def precision(self, count: int, groups: Array | None) -> Precision:
         from scipy import sparse
@@ -103,4 +102,4 @@ class IndependentRows(Dependence):
         return Steps(data.rows)
 
     def after_steps(self, data: Data, moments: Moments, change: BatchChange) -> Independent:
-        return Independent(moments.map_batch(change))
+        return Independent(change(moments.packed, 2))

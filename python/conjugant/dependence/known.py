@@ -54,10 +54,12 @@ class KnownRows(Dependence):
             raise ValueError(f"row_cov is {size} × {size}, but the data has {rows.length} rows")
         z, origin = about_centre(rows.scaled_lines())
         log_det = factor.log_det - rows.log_weight()
-        return Independent(Moments.of_pseudo_rows(factor.whiten(z).mT, origin, size, log_det))
+        return Independent(
+            Moments.of_pseudo_rows(factor.whiten(z).mT, origin, size, log_det).packed
+        )
 
     def of_no_rows(self, q: int, p: int) -> Independent:
-        return Independent(Moments.empty(1 + q + p))
+        return Independent(Moments.empty(1 + q + p).packed)
 
     def link_alone(self, rho: Rho, count: int, groups: Array | None) -> Link:
         if (size := self.row_cov.shape[-1]) != count:

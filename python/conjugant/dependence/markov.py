@@ -23,10 +23,15 @@ from conjugant.dependence.base import (
 from conjugant.dependence.grouped import GroupedRows, GroupStatistics, numbered, spread
 from conjugant.engine.moments import Moments, about_centre
 
+WEIGHTS = np.array([(1, 1, 1, -1, 0), (1, -1, 1, 1, 0), (0.5, 0, 1, 0, 0)])
+ONE_GROUP = np.zeros(1, dtype=int)
 
-def _table(steps: float) -> Array:
+
+def _table(steps: Array | int) -> Array:
     """For the half-differences of neighbours, their means, and the ends of each series."""
-    return np.array([(1, 1, 1, -1, steps), (1, -1, 1, 1, steps), (0.5, 0, 1, 0, 0)], dtype=float)
+    table = WEIGHTS.copy()
+    table[:2, 4] = steps
+    return table
 
 
 def _layout(members: Positions) -> tuple[Positions, Positions, Positions, Positions]:
@@ -92,11 +97,11 @@ class Series(MarkovStatistics):
         log_weight = rows.log_weight()[..., None, None]
         if groups is None and rows.weights is None and rows.length:  # the core pairs them in place
             steps = Moments.of(rows, constant=0.0, pairing=-1.0), Moments.of(rows, pairing=1.0)
-            ends = Rows(
-                rows.x[..., [0, -1], :], rows.y[..., [0, -1], :], None, None, rows.wording
-            ).lines()
-            sizes = np.array([rows.length])
-            return cls(*steps, sizes * 0, sizes, ends[..., :1, :], ends[..., 1:, :], log_weight)
+            ends, sizes = (
+                rows.taken(slice(None, None, rows.length - 1 or 1)).lines(),
+                np.array([rows.length]),
+            )
+            return cls(*steps, ONE_GROUP, sizes, ends[..., :1, :], ends[..., -1:, :], log_weight)
         z, (labels, members) = rows.scaled_lines(), numbered(groups, rows.length)
         before, after, firsts, lasts = (z[..., places, :] for places in _layout(members))
         return cls(
@@ -105,7 +110,7 @@ class Series(MarkovStatistics):
 
     def pieces(self) -> tuple[list[Moments], Array]:
         ends = Moments.of_lines(_factors.side_by_side(self.firsts.mT, self.anchors.mT).mT)
-        return [self.differences, self.middles, ends], _table(self.sizes.sum() - len(self.sizes))
+        return [self.differences, self.middles, ends], _table(self.count - len(self.sizes))
 
     def anchor_shares(self, data: Data) -> tuple[Positions, Array]:
         members = numbered(data.groups, data.rows.length)[1]

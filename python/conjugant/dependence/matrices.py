@@ -81,10 +81,12 @@ class MatrixRows(Dependence):
         x = data.rows.y
         require_finite_matrices(x, may_miss=False)
         average = x.sum(-3) / max(x.shape[-3], 1)
-        return Independent(self.of_summary(x.shape[-3], average, x - average[..., None, :, :]))
+        return Independent(
+            self.of_summary(x.shape[-3], average, x - average[..., None, :, :]).packed
+        )
 
     def of_no_rows(self, q: int, p: int) -> Independent:
-        return Independent(Moments.empty(1 + q + p))
+        return Independent(Moments.empty(1 + q + p).packed)
 
     def _state(self) -> State:
         return {name: getattr(self, name) for name in self.__slots__}

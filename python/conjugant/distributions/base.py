@@ -100,6 +100,11 @@ class Family(Parametrised):
         raise NotImplementedError
 
     @property
+    def has_labels(self) -> bool:
+        """Whether it has any labels or an index."""
+        return self._labels is not None
+
+    @property
     def labels(self) -> tuple[Names, ...]:
         """For each event axis, its names or None. They come from frames, series and fits."""
         return self._labels.axes if self._labels else (None,) * len(self._axes)
@@ -119,6 +124,8 @@ class Family(Parametrised):
         index : pandas.Index or array_like, optional
             For the last batch axis.
         """
+        if self._labels is None and index is None and all(names is None for names in labels):
+            return self
         axes = tuple(None if names is None else as_names(names) for names in labels)
         axes *= 2 if len(axes) == 1 and len(set(self._axes)) < len(self._axes) else 1
         shape = self._labelled_shape()

@@ -59,6 +59,8 @@ class ConjugatePrior(Family):
     @property
     def noise(self) -> InverseWishart:
         """The distribution of the covariance, as that of a matrix."""
+        if self._labels is None:
+            return self._noise
         return self._passed_on(self._noise, self.labels[-1] if self._axes else None)
 
     def _labelled_shape(self) -> Shape:
@@ -156,7 +158,7 @@ class MatrixNormalInverseWishart(ConjugatePrior):
         self, loc: ArrayLike, row_cov: MatrixLike, df: ArrayLike, scale: MatrixLike
     ) -> None:
         self._labels = None
-        if may_have_labels(loc, row_cov, df, scale):
+        if may_have_labels(loc, row_cov, scale) or may_have_labels(df):
             (loc, row_cov, df, scale), self._labels = read_labels(
                 "rc", loc=(loc, "rc"), row_cov=(row_cov, "rr"), df=(df, ""), scale=(scale, "cc")
             )
@@ -188,7 +190,7 @@ class NormalInverseWishart(ConjugatePrior):
 
     def __init__(self, loc: ArrayLike, kappa: ArrayLike, df: ArrayLike, scale: MatrixLike) -> None:
         self._labels = None
-        if may_have_labels(loc, kappa, df, scale):
+        if may_have_labels(loc, kappa, scale) or may_have_labels(df):
             (loc, kappa, df, scale), self._labels = read_labels(
                 "r", loc=(loc, "r"), kappa=(kappa, ""), df=(df, ""), scale=(scale, "rr")
             )

@@ -133,6 +133,7 @@ _CLOSED_FORMS: list[tuple[type, type, Callable[..., Array]]] = [
 
 def _in_order_of(p: Family, q: Foreign) -> Foreign:
     """q, with its entries in the order of p's labels."""
+    require_same_order(p=p.index, q=q.index)
     orders = [order_of(*pair, "q", "p") for pair in zip(q.labels, p.labels, strict=True)]
     if all(order is None for order in orders):
         return q
@@ -158,8 +159,7 @@ def kl_divergence(p: Distribution | ConjugatePrior, q: Distribution | ConjugateP
         if isinstance(p, first) and isinstance(q, second):
             if p.event_shape != q.event_shape:
                 raise ValueError(f"p has event shape {p.event_shape}, but q has {q.event_shape}")
-            q = _in_order_of(p, q) if any(p.labels) and any(q.labels) else q
-            require_same_order(p=p.index, q=q.index)
+            q = _in_order_of(p, q) if p.has_labels and q.has_labels else q
             batch = broadcast_batches(p=p.batch_shape, q=q.batch_shape)
             return filled(np.maximum(quiet(formula)(p, q), 0), batch)
     raise TypeError(f"KL({type(p).__name__} ‖ {type(q).__name__}) has no closed form here")

@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 
 from conjugant import _factors
-from conjugant._arguments import as_real, axes_of, broadcast_batches, finite, probability
+from conjugant._arguments import as_real, axes_of, broadcast_batches, finite, positive, probability
 from conjugant._core import Factor
 from conjugant._memory import require_memory
 from conjugant._typing import Array, ArrayLike, Foreign, Names, Positions, Selection, Shape
@@ -149,7 +149,7 @@ class VectorElliptical(Elliptical):
         self._loc.flags.writeable, self._labels = False, None
         self._kernel = StretchedKernel(cls, df, self._loc, scale, stretch)  # type: ignore[assignment]
         if df:
-            self._df = np.broadcast_to(df[0], df[0].shape)  # type: ignore[attr-defined]
+            self._df = positive(df[0], "df")  # type: ignore[attr-defined]
         return self
 
     def __getattr__(self, name: str) -> object:

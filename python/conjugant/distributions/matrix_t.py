@@ -44,7 +44,7 @@ class MatrixT(MatrixElliptical):
         self, df: ArrayLike, loc: ArrayLike, row_scale: MatrixLike, col_scale: MatrixLike
     ) -> None:
         self._labels = None
-        if may_have_labels(df, loc, row_scale, col_scale):
+        if may_have_labels(loc, row_scale, col_scale) or may_have_labels(df):
             (df, loc, row_scale, col_scale), self._labels = read_labels(
                 "rc",
                 df=(df, ""),

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 
 from conjugant._arguments import as_real, broadcast_batches, probability, whole_number
@@ -19,17 +17,16 @@ class ScalarDistribution(Distribution):
     @quiet
     def cdf(self, x: ArrayLike) -> Array:
         """P(X <= x). It keeps its relative accuracy far into the lower tail."""
-        return self._tail(self._cdf, x)
+        points = as_real(x if self._labels is None else self._points(x), "x")
+        shape = broadcast_batches(x=points.shape, distribution=self.batch_shape)
+        return filled(self._cdf(points), shape)
 
     @quiet
     def sf(self, x: ArrayLike) -> Array:
         """P(X > x). It keeps its relative accuracy far into the upper tail."""
-        return self._tail(self._sf, x)
-
-    def _tail(self, function: Callable[[Array], ArrayLike], x: ArrayLike) -> Array:
-        points = as_real(x if self._labels is None else self._points(x), "x")
+        points = as_real(self._points(x), "x")
         shape = broadcast_batches(x=points.shape, distribution=self.batch_shape)
-        return filled(function(points), shape)
+        return filled(self._sf(points), shape)
 
     def icdf(self, prob: ArrayLike) -> Array:
         """The quantile: the x at which `cdf` equals prob."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import cache
 from typing import Self
@@ -89,17 +90,21 @@ class Tabulated(ScalarDistribution):
         high: ArrayLike,
         batch: Shape,
         is_log: bool = False,
+        points_at_once: int = 4096,
     ) -> tuple[Self, Array]:
-        """The distribution ∝ exp(function) on [low, high], and the log of that integral."""
+        """The distribution ∝ exp(function) on [low, high], and the log of that integral.
+
+        The function gets at least a panel's nodes at once, and more up to `points_at_once`.
+        """
 
         def log_density(x: Array) -> Array:
             values = function(x)
             return np.where(values < np.inf, np.maximum(values, -1e300), -1e300)
 
         def tabulate(left: Array, right: Array) -> Array:
-            return np.stack(
-                [log_density(_nodes(*panel)) for panel in zip(left, right, strict=True)], 1
-            )
+            step = max(points_at_once // (NODES * math.prod(batch) or 1), 1)
+            parts = (slice(first, first + step) for first in range(0, len(left), step))
+            return np.concatenate([log_density(_nodes(left[at], right[at])) for at in parts], 1)
 
         edges = _first_edges(
             log_density, *(np.broadcast_to(end, batch) * 1.0 for end in (low, high))

@@ -12,7 +12,7 @@ from conjugant._arguments import broadcast_batches
 from conjugant._core import Factor
 from conjugant._storage import Stored
 from conjugant._typing import Array, BatchChange, Positions, Shape, State
-from conjugant.covariance import Covariance, wrap
+from conjugant.covariance import wrap
 from conjugant.data.names import taken
 from conjugant.distributions.generalized_beta import Uniform
 from conjugant.distributions.matrix_normal import MatrixNormal
@@ -26,6 +26,10 @@ def _reordered(factor: Factor, order: Order) -> Factor:
     return factor if order is None else _factors.marginal(factor, order)
 
 
+def _plain(array: Array) -> Array | float:
+    return array if array.ndim else float(array)
+
+
 class Belief(Stored):
     """A dataclass whose fields are factors and arrays, which may have batch axes."""
 
@@ -33,11 +37,15 @@ class Belief(Stored):
 
     @property
     def batch_shape(self) -> Shape:
-        shapes = {
-            name: a.log_det.shape if isinstance(a, Factor) else a.shape[: a.ndim - self._event_ndim]
-            for name, a in vars(self).items()
-        }
-        return broadcast_batches(**shapes)
+        shapes = {}
+        for name, a in vars(self).items():
+            if (
+                shape := a.log_det.shape
+                if type(a) is Factor
+                else a.shape[: a.ndim - self._event_ndim]
+            ):
+                shapes[name] = shape
+        return broadcast_batches(**shapes) if shapes else ()
 
     def map_batch(self, change: BatchChange) -> Self:
         return type(self)(
@@ -54,14 +62,20 @@ class Belief(Stored):
         return self
 
     def _state(self) -> State:
+        """A factor is stored as its form, its values and its log-determinant."""
         return {
-            k: Covariance.of_factor(a) if isinstance(a, Factor) else a
-            for k, a in vars(self).items()
+            name: (a.form, a.values, _plain(a.log_det)) if type(a) is Factor else _plain(a)
+            for name, a in vars(self).items()
         }
 
     @classmethod
     def _from_state(cls, state: State) -> Self:
-        return cls(**{k: a.factor() if isinstance(a, Covariance) else a for k, a in state.items()})
+        return cls(
+            **{
+                name: Factor(a[0], a[1], np.asarray(a[2])) if type(a) is tuple else np.asarray(a)
+                for name, a in state.items()
+            }
+        )
 
 
 @dataclass(eq=False, repr=False)

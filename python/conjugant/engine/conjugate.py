@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 
 from conjugant import _core, _factors
-from conjugant._arguments import everywhere
 from conjugant._core import Factor
 from conjugant._typing import Array, Seed, Shape
 from conjugant.covariance import wrap
@@ -37,14 +36,13 @@ class Conjugate(Posterior):
     def df(self) -> Array:
         """νₙ. A batch that shares it gets one value, whose gamma functions are computed once."""
         if self._df is None:
-            df = np.asarray(self.prior.df + (self.moments.count - self.prior.flat_rows))
-            is_shared = df.ndim and df.size and (df == df.flat[0]).all()
-            self._df = np.asarray(df.flat[0]) if is_shared else df
+            df = self.prior.df[()] + (self.moments.count[()] - self.prior.flat_rows)
+            self._df = df.flat[0] if df.ndim and df.size and (df == df.flat[0]).all() else df
         return self._df
 
     @property
     def _student_df(self) -> Array:
-        return np.asarray(self.df - (self.prior.p - 1))
+        return self.df - (self.prior.p - 1)
 
     @property
     def _noise(self) -> Factor:
@@ -59,7 +57,7 @@ class Conjugate(Posterior):
 
     def coef(self) -> Elliptical | LocationOnly:
         fault, loc, rows, _, _ = self.parameters
-        if not everywhere(fault < 0):
+        if self._has_fault():
             if (unplaced := (fault >= 0) & (fault < self.k)).any():
                 raise ValueError(self.reason(np.asarray(unplaced)))
             return LocationOnly(loc.copy(), self.reason(np.asarray(fault >= 0)))

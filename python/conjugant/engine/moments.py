@@ -41,7 +41,9 @@ class Moments(Stored):
     def of_lines(cls, z: Array) -> Moments:
         """Of any linear combinations (..., r, m) of rows [1 X Y]."""
         ones = z[..., :1]
-        if (first := ones.flat[0] if ones.size else 1.0) in (0, 1) and (ones == first).all():
+        if (first := ones.item(0) if ones.size else 1.0) in (0, 1) and not np.count_nonzero(
+            ones - first
+        ):
             return cls.of(Rows.of_responses(z[..., 1:]), first)
         centred, origin = about_centre(z)
         return cls.of(Rows.of_responses(centred), constant=0.0).of_first_variable(origin)

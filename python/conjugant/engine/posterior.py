@@ -7,7 +7,7 @@ from typing import NamedTuple, NoReturn
 import numpy as np
 
 from conjugant import _core, _factors
-from conjugant._arguments import at_batch_index, broadcast_batches, everywhere
+from conjugant._arguments import at_batch_index, broadcast_batches
 from conjugant._core import Factor
 from conjugant._typing import Array, Mask, Seed, Shape
 from conjugant.data.rows import Wording
@@ -121,8 +121,12 @@ class Posterior:
             f" Use a proper prior or other data{remedy}"
         )
 
+    def _has_fault(self) -> bool:
+        fault = self.parameters.fault
+        return bool((fault >= 0).any()) if fault.ndim else float(fault) >= 0
+
     def require_proper(self) -> None:
-        if not everywhere(self.parameters.fault < 0):
+        if self._has_fault():
             raise ValueError(self.reason(~self.proper))
 
     def project(

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
 
 from conjugant import _core, _factors
 from conjugant._arguments import broadcast_batches
-from conjugant._core import CovarianceKind, Factor
+from conjugant._core import CovarianceKind
 from conjugant._memory import require_memory
 from conjugant._typing import Array, Shape
 from conjugant.data.rows import with_constant
@@ -40,22 +42,6 @@ def _conjugate_form(coef: CoefBelief, cov: CovBelief, p: int) -> ConjugateCoef |
     return coef if isinstance(coef, ConjugateCoef) else None
 
 
-def _prior_rows(k: int, p: int, coef: ConjugateCoef | None, scale: Factor | None) -> Array:
-    """The upper factor of the prior, with zeros for its vague parts."""
-    require_memory(3.0 * (k + p) ** 2)
-    batch = broadcast_batches(
-        coef=coef.batch_shape if coef else (), scale=scale.log_det.shape if scale else ()
-    )
-    upper = np.zeros((*batch, k + p, k + p))
-    if coef is not None:
-        covered = slice(k - coef.loc.shape[-2], k)
-        root = _core.lower_root(_factors.whitener(coef.rows).mT).mT
-        upper[..., covered, covered], upper[..., covered, k:] = root, root @ coef.loc
-    if scale is not None:
-        upper[..., k:, k:] = _factors.lower(scale).mT
-    return upper
-
-
 class Prior:
     """For q predictors and p responses. B has k rows, of which the first `flat_rows` are flat.
 
@@ -74,31 +60,37 @@ class Prior:
         self.is_truncated = isinstance(coef, Truncated) or isinstance(cov, Truncated)
         self.batch_shape = broadcast_batches(coef=coef.batch_shape, cov=cov.batch_shape)
 
-        conjugate = _conjugate_form(coef, cov, p)
-        self.is_conjugate = conjugate is not None or not isinstance(coef, NormalCoef)
+        self._conjugate = _conjugate_form(coef, cov, p)
+        self.is_conjugate = self._conjugate is not None or not isinstance(coef, NormalCoef)
         # Whether the core alone gives the densities, from the data's own moments.
         self.is_direct = self.is_conjugate and self.known_coef is None and not self.is_truncated
-        noise = cov if isinstance(cov, InverseWishartCov) else None
-        self.df = noise.df if noise else NO_DF
-        self.upper = _prior_rows(self.free_rows, p, conjugate, noise.factor if noise else None)
-        # Without a conjugate form, the core's prior serves only to test the flat rows.
-        is_known = self.known_cov is not None or not self.is_conjugate
+        self.df = cov.df if isinstance(cov, InverseWishartCov) else NO_DF
+        require_memory(3.0 * (self.free_rows + p) ** 2)
+
+    @cached_property
+    def upper(self) -> Array:
+        """The factor of the prior's rows, with zeros for its vague parts."""
+        k, coef, cov = self.free_rows, self._conjugate, self.cov
+        upper = np.zeros((*self.batch_shape, k + self.p, k + self.p))
+        if coef is not None:
+            covered = slice(k - coef.loc.shape[-2], k)
+            root = _core.lower_root(_factors.whitener(coef.rows).mT).mT
+            upper[..., covered, covered], upper[..., covered, k:] = root, root @ coef.loc
+        if isinstance(cov, InverseWishartCov):
+            upper[..., k:, k:] = _factors.lower(cov.factor).mT
+        return upper
+
+    @cached_property
+    def core(self) -> _core.Prior:
+        """Without a conjugate form, it serves only to test the flat rows."""
         kind = (
-            CovarianceKind.known
-            if is_known
-            else CovarianceKind.proper
-            if noise
+            CovarianceKind.proper
+            if isinstance(self.cov, InverseWishartCov)
             else CovarianceKind.vague
         )
-        self.core = _core.Prior(
-            self.upper,
-            self.df,
-            self.free_rows,
-            self.free_intercept,
-            self.flat_rows,
-            kind,
-            self.known_cov,
-        )
+        kind = CovarianceKind.known if self.known_cov or not self.is_conjugate else kind
+        shape = self.free_rows, self.free_intercept, self.flat_rows
+        return _core.Prior(self.upper, self.df, *shape, kind, self.known_cov)
 
     def _covered_rows(self) -> int:
         coef = self.coef

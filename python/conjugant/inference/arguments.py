@@ -119,7 +119,8 @@ def require_joint(prior: object, **others: object) -> ConjugatePrior | None:
 def read_joint(prior: ConjugatePrior) -> tuple[Argument[CoefBelief], Argument[CovBelief]]:
     labels = (None, None, *prior.labels)[-2:]
     coef = ConjugateCoef(prior.location, prior.row_factor)
-    return Argument(None, coef, labels), read_cov(prior.noise, "prior")._replace(kept=None)
+    cov = InverseWishartCov(np.asarray(prior.noise.df), prior.noise.scale_factor)
+    return Argument(None, coef, labels), Argument(None, cov, labels[1:])
 
 
 def read_rows(row_cov: Foreign) -> Argument[Dependence]:

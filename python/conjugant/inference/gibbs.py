@@ -32,7 +32,7 @@ class RegressionChains:
         typical = statistics.moments_at(rho)
         posterior = Posterior(prior, typical, problem.wording)
         posterior.require_proper()
-        self._batch, k, p = posterior.batch_shape, prior.free_rows, prior.p
+        self.batch, k, p = posterior.batch_shape, prior.free_rows, prior.p
         self._origin = posterior.moments.shift * prior.free_intercept
 
         pieces, table = statistics.pieces() if self._rho_prior else ([typical], CONSTANT_WEIGHT)
@@ -62,7 +62,7 @@ class RegressionChains:
         weights = weights_at(table, rho if self._rho_prior else None)[0]
         self._typical_design = sum(w * g[..., :k, :k] for w, g in zip(weights, grams, strict=True))
         self._prior_mean, self._precision, self._pull = self._basis.prior_of_theta(
-            self._batch, has_fixed_design=self._rho_prior is None
+            self.batch, has_fixed_design=self._rho_prior is None
         )
 
     def _pseudo_rows(self, moments: Moments) -> Array:
@@ -109,7 +109,7 @@ class RegressionChains:
         near = self._basis.scatter.diagonal(0, -2, -1) / (self._df[..., None] + 1)
         far = self._cov_at(self._prior_mean).diagonal(0, -2, -1)
         growth = (far / np.maximum(near, 1e-100)).max(-1)[..., None, None]
-        order = np.arange(chains).reshape(chains, *[1] * len(self._batch))
+        order = np.arange(chains).reshape(chains, *[1] * len(self.batch))
         theta = self._prior_mean / np.sqrt(np.maximum(growth / 1e12, 1))
         return order, self._cov_at(np.where(order[..., None, None] % 2, theta, 0.0))
 
@@ -144,7 +144,7 @@ class RegressionChains:
             start_rho=rho,
             missing=missing,
         )
-        *outputs, trace = _core.run_regression(problem, self._batch, schedule, trace_length)
+        *outputs, trace = _core.run_regression(problem, self.batch, schedule, trace_length)
         wanted = {"coef": self._prior.free_rows, "cov": not known, "rho": d, "missing": missing}
         return {name: a for name, a in zip(wanted, outputs, strict=True) if wanted[name]}, trace
 
@@ -158,8 +158,8 @@ class RegressionChains:
         order, cov = self._starts(schedule.chains)
         cov = np.exp(schedule.rng.normal(size=(*order.shape, 1, 1))) * cov
         rho = self._rho_at((order + 0.5) / schedule.chains)
-        cov, rho = self._initialised(init, cov, rho, (schedule.chains, *self._batch))
-        schedule.total = schedule.sweeps * schedule.chains * math.prod(self._batch)
+        cov, rho = self._initialised(init, cov, rho, (schedule.chains, *self.batch))
+        schedule.total = schedule.sweeps * schedule.chains * math.prod(self.batch)
         with schedule:
             return self._run(cov, rho, schedule, 0, missing)[0]
 

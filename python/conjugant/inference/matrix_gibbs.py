@@ -138,8 +138,8 @@ class MatrixChains:
         names = ["row_cov", "col_cov"][:: -1 if dependence.is_transposed else 1]
         sides = dict(zip(names, (dependence.rows, spec.cov), strict=True))
         shapes = {name: belief.batch_shape for name, belief in {"mean": mean, **sides}.items()}
-        self._batch, (n, p) = broadcast_batches(X=x.shape[:-3], **shapes), x.shape[-2:]
-        require_memory(8.0 * (n * n + p * p) * np.prod(self._batch))
+        self.batch, (n, p) = broadcast_batches(X=x.shape[:-3], **shapes), x.shape[-2:]
+        require_memory(8.0 * (n * n + p * p) * np.prod(self.batch))
         starts = [
             self._start(init[key], name, size) if key in init else None
             for key, name, size in zip(("rows", "cov"), names, (n, p), strict=True)
@@ -150,8 +150,8 @@ class MatrixChains:
             "cov": not isinstance(spec.cov, KnownCov),
         }
         self._problems = []
-        for item in np.ndindex(self._batch):
-            one = _factors.selection(item, self._batch)
+        for item in np.ndindex(self.batch):
+            one = _factors.selection(item, self.batch)
             own = {name: side.map_batch(one) for name, side in sides.items()}
             own_starts = [start if start is None else one(start, 2) for start in starts]
             try:
@@ -165,7 +165,7 @@ class MatrixChains:
 
     def _start(self, value: Array, name: str, size: int) -> Array:
         start = _factors.matrix(positive_definite(value, "init", size)[1])
-        if start.shape not in ((size, size), (*self._batch, size, size)):
+        if start.shape not in ((size, size), (*self.batch, size, size)):
             raise ValueError(f"init has a {name} of shape {start.shape}, but needs {(size, size)}")
         return start
 
@@ -173,7 +173,7 @@ class MatrixChains:
         self, spreads: Array, schedule: Schedule, trace_length: int
     ) -> tuple[dict[str, Array], Array, Array]:
         *values, missing, trace = _core.run_matrix_normal(
-            self._problems, self._batch, spreads, schedule, trace_length
+            self._problems, self.batch, spreads, schedule, trace_length
         )
         pairs = zip(self._unknown.items(), values, strict=True)
         return {name: each for (name, is_unknown), each in pairs if is_unknown}, missing, trace
@@ -186,7 +186,7 @@ class MatrixChains:
             values, missing, _ = self._run(spreads, schedule, 0)
         if not self._is_missing.any():
             return values
-        shape: Shape = self._batch + self._is_missing.shape[-3:]
+        shape: Shape = self.batch + self._is_missing.shape[-3:]
         is_missing = self._dependence.oriented(np.broadcast_to(self._is_missing, shape))
         numbers = np.cumsum(is_missing).reshape(is_missing.shape) - 1  # in the core's order
         return values | {

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from conjugant._typing import Array
+from conjugant._typing import Array, Shape
 from conjugant.data.rows import Data
 from conjugant.dependence.base import Statistics
 from conjugant.dependence.intraclass import Groups
@@ -25,6 +25,7 @@ from conjugant.inference.tally import Tally
 
 class Sampled(NamedTuple):
     values: dict[str, Array]  # of the unknown parameters and the missing values
+    batch: Shape
     tally: Tally | None
     are_independent: bool = False
     log_evidence: Array | None = None
@@ -37,19 +38,21 @@ def _independent(problem: Problem, tally: Tally, schedule: Schedule) -> Sampled:
     size, has_evidence = (schedule.chains, schedule.draws), problem.prior.is_proper
     typical = problem.posterior(statistics.moments_at(problem.typical_rho))
     typical.require_proper()
+    batch = typical.batch_shape
     if prior is None:
         values = typical.sample(size, rng)
-        return Sampled(values, tally, True, typical.log_evidence() if has_evidence else None)
+        return Sampled(values, batch, tally, True, typical.log_evidence() if has_evidence else None)
 
     def log_density(rho: Array) -> Array:
         given = problem.posterior(statistics.moments_at(rho))
         return np.asarray(prior.logpdf(rho) + given.log_evidence())
 
-    marginal, log_evidence = Tabulated.of(log_density, prior.low, prior.high, typical.batch_shape)
+    at_once = 2**16 // typical.moments.width**2  # each point has its own moments
+    marginal, log_evidence = Tabulated.of(log_density, prior.low, prior.high, batch, False, at_once)
     inset = 1e-15 * (prior.high - prior.low)  # the very ends of the range are singular matrices
     rho = np.clip(marginal.sample(size, rng=rng), prior.low + inset, prior.high - inset)
     values = problem.posterior(statistics.moments_at(rho)).sample((), rng) | {"rho": rho}
-    return Sampled(values, tally, True, log_evidence[()] if has_evidence else None)
+    return Sampled(values, batch, tally, True, log_evidence[()] if has_evidence else None)
 
 
 def sample(problem: Problem, data: Data, schedule: Schedule, init: Mapping[str, Array]) -> Sampled:
@@ -57,13 +60,14 @@ def sample(problem: Problem, data: Data, schedule: Schedule, init: Mapping[str, 
     if plan(problem.spec, has_missing) is not Method.gibbs:
         return _independent(problem, Tally.of(problem.dependence, data), schedule)
     if isinstance(problem.dependence, MatrixRows):
-        chains = MatrixChains(problem, data.rows.y, init, may_miss=True)
-        return Sampled(chains.sample(schedule, bool(init)), None)
+        matrices = MatrixChains(problem, data.rows.y, init, may_miss=True)
+        return Sampled(matrices.sample(schedule, bool(init)), matrices.batch, None)
     if has_missing:
         values, statistics, ties = impute(problem, data, schedule, init)
-        return Sampled(values, Tally(statistics), ties=ties)
+        return Sampled(values, data.rows.batch_shape, Tally(statistics), ties=ties)
     tally = Tally.of(problem.dependence, data)
-    return Sampled(RegressionChains(problem, tally.statistics).sample(schedule, init), tally)
+    chains = RegressionChains(problem, tally.statistics)
+    return Sampled(chains.sample(schedule, init), chains.batch, tally)
 
 
 def find_mode(problem: Problem, data: Data) -> tuple[Mode, Array | None]:

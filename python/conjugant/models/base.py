@@ -162,7 +162,7 @@ class Model(Parametrised):
             raise TypeError(
                 "scatter is needed, unless the covariance is known and there are no predictors"
             )
-        return Fit(setting, Independent(moments, scatter is not None))
+        return Fit(setting, Independent(moments.packed, scatter is not None))
 
     def sample(
         self,
@@ -206,19 +206,12 @@ class Model(Parametrised):
         setting, data = self._read(*self._learnt(Inputs(X, Y, weights, counts, groups, by, axis)))
         schedule = Schedule(draws, chains, warmup, thin, progress, rng)
         run = sampling.sample(setting, data, schedule, _starts(setting, init))
-        if not run.values:
-            raise ValueError("every parameter is known, so there is nothing to sample")
         index, axes = _batch_index(setting, data, run.tally and run.tally.groups), setting.axes
         if "rho" in run.values:
             axes["rho"] = ()
-        name, first = next(iter(run.values.items()))
-        if name == "missing":
-            batch = data.rows.batch_shape[: len(data.rows.batch_shape) - setting.reader.matrix_axes]
-            leading = (schedule.chains, schedule.draws, *batch)
-        else:
-            leading = first.shape if name == "rho" else first.shape[:-2]
+        leading = (schedule.chains, schedule.draws, *run.batch)
         if "missing" in run.values:
-            axes["missing"] = (("missing_entry", _missing_names(setting, data, leading[2:])),)
+            axes["missing"] = (("missing_entry", _missing_names(setting, data, run.batch)),)
         known = {
             name: np.broadcast_to(v, leading + v.shape[-2:]) for name, v in setting.known().items()
         }
@@ -240,6 +233,8 @@ class Model(Parametrised):
 
     def _draws(self, setting: Setting, data: Data, run: sampling.Sampled, **state: object) -> Draws:
         assert run.tally is not None
+        if not run.values:
+            raise ValueError("every parameter is known, so there is nothing to sample")
         for note in (notes := sampling.notes_on_rho(setting, run.tally.statistics)):
             warn(note, UserWarning)
         if data.rows.size <= MOST_VALUES_PICKLED or "missing" in run.values:

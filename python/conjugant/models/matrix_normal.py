@@ -174,7 +174,7 @@ class MatrixNormalModel(Model):
         deviations = root.mT.reshape(*root.shape[:-1], *shape)
         return MatrixFit(
             setting,
-            Independent(setting.dependence.of_summary(as_real(n, "n"), average, deviations)),
+            Independent(setting.dependence.of_summary(as_real(n, "n"), average, deviations).packed),
         )
 
     @staticmethod

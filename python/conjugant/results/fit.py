@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from conjugant import _factors
+from conjugant import _core, _factors
 from conjugant._arguments import as_shape, broadcast_batches, whole_number
 from conjugant._storage import are_alike
 from conjugant._typing import Array, ArrayLike, BatchIndex, Foreign, Seed, Shape, Size, State
@@ -65,7 +65,8 @@ def predictive_of(
     posterior.require_proper()
     x, prior = new.rows.x, setting.prior
     broadcast_batches(X_new=x.shape[:-2], fit=posterior.batch_shape)
-    z, variances = Lines(1.0, x, np.zeros((1, prior.p))), np.ones(())
+    z = Lines(1.0, x, np.zeros((1, prior.p)))
+    variances: Array | float = 1.0
     if link is not None:
         z = Lines.split(z.joined() - statistics.carried(link), prior.q)
         variances = _factors.variances(link.noise)[..., link.back]
@@ -95,12 +96,10 @@ class Fit(Result):
         index: Index | None = None,
         history: History = None,
     ) -> None:
-        self._setting, self._statistics, self._index, self._history = (
-            setting,
-            statistics,
-            index,
-            history,
-        )
+        self._setting = setting
+        self._statistics = statistics
+        self._index = index
+        self._history = history
         self._solved: Posterior | None = None
 
     @property
@@ -191,7 +190,7 @@ class Fit(Result):
         if self._solved is None and prior.is_direct:  # a stream asks for nothing else
             statistics = self._statistics
             if type(statistics) is Independent and statistics.has_scatter:
-                return prior.core.evidence(statistics.moments.packed)
+                return prior.core.evidence(statistics.packed)
         return self.relative_log_evidence()
 
     def relative_log_evidence(self) -> Array:
@@ -321,11 +320,14 @@ class Fit(Result):
         """
         setting, statistics = self._setting, self._statistics
         # A stream of single rows goes straight to the core, once `loo` has let go of them.
-        is_stream = self._history is None and self._index is None and setting.takes_vectors
-        if is_stream and weights is counts is groups is by is axis is None and forget == 1:
-            following = statistics.with_row(X, Y, setting.prior.p)  # type: ignore[attr-defined]
-            if following is not None:
-                return Fit(setting, following)
+        if (
+            self._history is self._index is weights is counts is groups is by is axis is None
+            and setting.takes_vectors
+            and forget == 1
+        ):
+            packed = _core.absorb_one_row(statistics.packed, X, Y, setting.prior.p)  # type: ignore[attr-defined]
+            if packed is not None:
+                return Fit(setting, Independent(packed, statistics.has_scatter))
         dependence = setting.dependence
         check_forget(forget, dependence)
         inputs = setting.inputs(Inputs(X, Y, weights, counts, groups, by, axis))
