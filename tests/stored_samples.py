@@ -17,6 +17,7 @@ from checks import normals, regression_data, spd
 FOLDER = Path(__file__).parent / "stored"
 X, Y = regression_data(12, 2, 2)
 FRAME = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "g": list("uvw" * 4), "y": Y[:, 0]})
+DATED = FRAME.set_axis(pd.date_range("2020-01-01", periods=12, tz="UTC"))
 GROUPS, GRID = np.arange(12) // 3, {"sd": [1, 2.5], "name": ["a"]}
 RECORDING = np.random.default_rng(0).laplace(size=(40, 1)) * [1, 2] + 0.1 * normals(40, 2)
 BURSTS = normals(120, 2) ** 3
@@ -28,6 +29,19 @@ def replicate(rng, sd, name):
     if (x := rng.random()) > 0.8:
         raise ValueError("too large")
     return {"x": sd * x}
+
+
+def bootstrap(rng, fit, model):
+    return {"x": fit.sample(rng=rng)["cov"][0, 0] + model.simulate(3, rng=rng)["data"].sum()}
+
+
+def grid_of_objects(skipped=0):
+    """The first release's own fit, and a model whose arguments have labels."""
+    objects = pickle.loads((FOLDER / "objects_1.pickle").read_bytes())
+    fits = [stored for stored, _ in objects if type(stored) is cj.Fit]
+    mean = pd.Series([1.0, 2], ["a", "b"])
+    model = cj.MultivariateNormalModel(mean, cj.InverseWishart(5, spd(2)), cj.Markov(0.5))
+    return {"fit": [fits[skipped]], "model": [model]}
 
 
 def make_objects():
@@ -68,9 +82,29 @@ def make_objects():
         cj.SourceSeparation(2, echoes=True, rate=200),
         cj.SourceSeparation(2, echoes=True, rate=200).find_map(DELAYED),
         cj.SourceSeparation(2, echoes=True, rate=200).sample(DELAYED, **short),
+        *(
+            cj.NormalModel(1, precision=2),
+            cj.MultivariateNormalModel(cov="vague"),
+            cj.MatrixNormalModel(M),
+        ),
+        cj.priors.from_data(DATED[["a", "b"]]),
+        cj.Regression(coef=DATED[["y"]][:1].set_axis(["Intercept"])),
+        cj.NormalModel(variance=2).filter(DATED["y"]),
+        cj.Regression(cj.MultivariateNormal(M[0], S), 1).update(
+            "y ~ I(a - a.mean())", FRAME, by="g"
+        ),
+        cj.Regression(cj.MatrixNormal(M, spd(3), S), S, spd(12)).update(X, Y),
+        cj.MatrixNormalModel(M, cj.InverseWishart(5, spd(3)), S).update(sides),
+        cj.Regression(M, row_cov=cj.Markov(0.5, groups=GROUPS)).filter(X, Y).select(-1),
+        model.update(X, Y).test([0, 1, 0]),
         cj.run_study(replicate, GRID, 6, rng=0),
         cj.calibrate(cj.NormalModel(cj.Normal(0, sd=1), variance=1), 3, 10, rng=0),
     ]
+
+
+def is_whole(fit):
+    """Whether it is one fit that has its rows."""
+    return not fit.batch_shape and type(fit.statistics).__name__ != "Innovations"
 
 
 def figures(stored):
@@ -97,10 +131,12 @@ def figures(stored):
             found["room"] = stored._separator.room.covariances[::10]
         else:
             found["unmixing"] = stored.unmixing
-    if type(stored) is cj.Fit and "variance" not in stored:
+    if type(stored) is cj.Fit and "variance" not in stored and is_whole(stored):
         found["loo"] = stored.loo()
         if "coef" in stored:
-            found["predictive"] = stored.predictive(FRAME if stored.setting.has_labels else X).loc
+            found["predictive"] = stored.predictive(
+                FRAME if stored.setting.has_labels else X
+            ).mode()
     if hasattr(stored, "log_likelihood") and hasattr(stored, "predictive"):
         found["log-likelihood"] = stored.log_likelihood()
     return {name: np.asarray(value).tolist() for name, value in found.items()}

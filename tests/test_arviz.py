@@ -2,6 +2,7 @@
 
 import warnings
 
+import matplotlib.pyplot
 import numpy as np
 import pandas as pd
 import pytest
@@ -50,6 +51,65 @@ def test_every_kind_of_draws_converts():
         (cj.Draws({"x": normals(2, 10, 3), "y": normals(2, 10, 4)}), "y", ("y_dim_0",)),
     ]:
         assert draws.to_arviz().posterior[name].dims == ("chain", "draw", *dims)
+
+
+FRAME = pd.DataFrame(
+    np.hstack(regression_data(30, 1, 2)), pd.date_range("2020", periods=30), ["x", "u", "v"]
+)
+HOLED = FRAME.assign(u=FRAME["u"].mask(np.arange(30) == 3))
+RUNS = {
+    "scalar": (cj.NormalModel(), FRAME["u"]),
+    "vector": (cj.MultivariateNormalModel(), FRAME),
+    "regression": (cj.Regression(), "u + v ~ x", FRAME),
+    "markov, missing": (cj.Regression(row_cov=cj.Markov(cj.Uniform(-1, 1))), "u ~ x", HOLED),
+    "matrix": (cj.MatrixNormalModel(), normals(9, 2, 2)),
+    "separation": (cj.SourceSeparation(1), FRAME),
+}
+
+
+@pytest.mark.filterwarnings("ignore")  # ArviZ's own, of its future and of matplotlib's
+@pytest.mark.parametrize("run", RUNS.values(), ids=RUNS)
+def test_arviz_summarises_and_plots_every_model(run):
+    matplotlib.use("agg")
+    model, *data = run
+    tree, is_old = (
+        model.sample(*data, draws=40, chains=2, rng=0).to_arviz(),
+        arviz.__version__ < "1",
+    )
+    assert np.isfinite(arviz.summary(tree)["mean"].astype(float)).all()
+    first = {"var_names": list(tree.posterior.data_vars)[:2]}
+    arviz.plot_forest(tree)
+    arviz.plot_trace(tree, **first)
+    (arviz.plot_posterior if is_old else arviz.plot_dist)(tree, **first)
+    if not isinstance(model, cj.SourceSeparation):
+        (arviz.plot_ppc if is_old else arviz.plot_ppc_dist)(tree)
+    matplotlib.pyplot.close("all")
+
+
+def test_replicates_have_the_datas_labels_weights_and_correlations():
+    weights, coef = np.linspace(0.2, 5, 30), np.array([[1.0], [2]])
+    model = cj.Regression(coef, cj.InverseWishart(1e9, [[3e9]]), cj.Markov(0.6))
+    tree = model.sample("u ~ x", FRAME, weights=weights, draws=5000, rng=0).to_arviz()
+    assert (
+        tree.observed_data["data"].sel(observation="2020-01-05", response="u") == FRAME["u"].iloc[4]
+    )
+    replicates = tree.posterior_predictive["data"]
+    assert replicates.dims == ("chain", "draw", "observation", "response")
+    errors = (replicates.to_numpy() - with_ones(FRAME[["x"]].to_numpy()) @ coef).reshape(
+        -1, 30
+    ) * np.sqrt(weights / 3)
+    assert_close(errors.T @ errors / len(errors), cj.Markov(0.6, 30).dense(), 0.04)
+
+
+def test_large_data_is_replicated_for_some_draws_unless_it_has_been_edited():
+    x = normals(140_000)
+    draws = cj.NormalModel().sample(x, draws=100, rng=0)
+    replicates = draws.to_arviz().posterior_predictive["data"]
+    assert replicates.shape == (4, 15, 140_000)
+    assert replicates["draw"][1] == 7
+    x[0] += 1e3
+    with pytest.raises(ValueError, match="do not have their data"):
+        draws.to_arviz(predictive=True)
 
 
 WEIGHTS, GROUPS = np.arange(1.0, 13), np.arange(12) // 3

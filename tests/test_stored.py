@@ -9,13 +9,23 @@ import pytest
 
 import conjugant as cj
 from conjugant import _storage
-from stored_samples import DELAYED, FOLDER, GRID, RECORDING, SMOOTH, figures, replicate
+from stored_samples import (
+    DELAYED,
+    FOLDER,
+    GRID,
+    RECORDING,
+    SMOOTH,
+    bootstrap,
+    figures,
+    grid_of_objects,
+    replicate,
+)
 
 
 @pytest.mark.parametrize("version", range(1, _storage.FORMAT_VERSION + 1))
 def test_pickles(version):
     for stored, expected in pickle.loads((FOLDER / f"objects_{version}.pickle").read_bytes()):
-        found = figures(stored)
+        found = figures(pickle.loads(pickle.dumps(stored)))
         for name, values in expected.items():
             if name in ("names", "repr"):
                 assert found[name] == values
@@ -50,6 +60,16 @@ def test_checkpoints(version, tmp_path):
     resumed, fresh = (cj.run_study(replicate, GRID, 9, rng=0, checkpoint=c) for c in (path, None))
     np.testing.assert_array_equal(resumed.table["x"], fresh.table["x"])
     assert [failure[:4] for failure in resumed.failures] == [f[:4] for f in fresh.failures] != []
+
+
+def test_a_checkpoint_of_the_first_release_knows_its_fit_and_model_again(tmp_path):
+    path = shutil.copy(FOLDER / "checkpoint_1_of_objects.npz", tmp_path)
+    with pytest.raises(ValueError, match="different grid"):
+        cj.run_study(bootstrap, grid_of_objects(3), 5, rng=0, checkpoint=path)
+    resumed, fresh = (
+        cj.run_study(bootstrap, grid_of_objects(), 5, rng=0, checkpoint=c) for c in (path, None)
+    )
+    np.testing.assert_allclose(resumed.table["x"], fresh.table["x"], rtol=1e-12)
 
 
 def test_a_later_format_is_refused():

@@ -19,7 +19,9 @@ Summary = TypeVar("Summary")
 
 def _as_array(value: Foreign) -> Foreign:
     if hasattr(value, "to_dask_array"):
-        return value.to_dask_array(lengths=True)
+        return value.astype(object if value.dtype.kind == "O" else value.dtype).to_dask_array(
+            lengths=True
+        )
     array = (
         value
         if is_lazy(value)

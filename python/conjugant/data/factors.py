@@ -80,8 +80,7 @@ def evaluated(
         data = data if known is None else coded(data, list(known), code)
         return transforms["C"](data, *options, **named)
 
-    layers = formulaic.utils.layered_mapping.LayeredMapping
-    names = layers(layers(dict(columns), name="data"), {"C": categories}, transforms)
+    names = {**transforms, "C": categories, "Q": columns.__getitem__, **columns}
     try:
         return formulaic.utils.stateful_transforms.stateful_eval(code, names, {}, state, None)
     except (NameError, AttributeError, KeyError, TypeError) as error:

@@ -14,11 +14,11 @@ from conjugant.data.names import Labelled, are_telling, as_names, listed, order_
 
 
 def is_frame(value: Foreign) -> bool:
-    return hasattr(type(value), "columns")
+    return hasattr(type(value), "columns") and not is_series(value)
 
 
 def is_series(value: Foreign) -> bool:
-    return hasattr(type(value), "to_frame") and not is_frame(value)
+    return hasattr(type(value), "to_frame")
 
 
 def is_lazy(value: Foreign) -> bool:

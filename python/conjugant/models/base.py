@@ -15,8 +15,7 @@ from conjugant.data.blocks import Blocks
 from conjugant.data.columns import Columns
 from conjugant.data.index import Index, names_in
 from conjugant.data.inputs import Inputs
-from conjugant.data.names import Labelled, as_names
-from conjugant.data.parameters import aligned, matched_parameters
+from conjugant.data.parameters import matched_parameters
 from conjugant.data.readers import Reader
 from conjugant.data.rows import Data
 from conjugant.dependence.independent import Independent
@@ -29,26 +28,19 @@ from conjugant.inference.schedule import Schedule
 from conjugant.inference.simulation import draw_parameters, draw_rows
 from conjugant.inference.spec import Spec
 from conjugant.inference.tally import Tally, check_forget, tally_of_blocks
+from conjugant.models.naming import batch_index, missing_names, starts_of
 from conjugant.results.diagnostics import find_problems
 from conjugant.results.draws import INDEPENDENT, Draws
 from conjugant.results.filtering import Filtered
-from conjugant.results.fit import Fit, predictive_of
+from conjugant.results.fit import Fit
 from conjugant.results.history import MOST_VALUES_PICKLED
 from conjugant.results.model_draws import ModelDraws
+from conjugant.results.predictive import predictive_of
 from conjugant.results.result import Estimate
 from conjugant.results.setting import Setting
-from conjugant.results.summary import Axes
 from conjugant.results.view import View
 
 MOST_SETTINGS_KEPT = 8
-
-
-def _batch_index(setting: Setting, data: Data | None, groups: Array | None) -> Index | None:
-    """The groups of `by`, or else the labels of a frame that holds a batch of samples."""
-    if groups is None and setting.reader.names_a_batch:
-        names = setting.reader.columns.responses
-        return Index.of_names(names) if names else Index.of(data and data.batch_index)
-    return Index.of(groups)
 
 
 class Model(Parametrised):
@@ -139,7 +131,7 @@ class Model(Parametrised):
         setting, data = self._read(reader, inputs)
         setting.require_exact()
         statistics, labels, _ = Tally.of(setting.dependence, data, forget)
-        index = _batch_index(setting, data, labels)
+        index = batch_index(setting, data, labels)
         return self._fit_type(setting, statistics, index, (data,) if forget == 1 else None)
 
     def _from_summary(self, n: ArrayLike, mean: Foreign, scatter: Foreign, p: int | None) -> Fit:
@@ -205,13 +197,13 @@ class Model(Parametrised):
         """
         setting, data = self._read(*self._learnt(Inputs(X, Y, weights, counts, groups, by, axis)))
         schedule = Schedule(draws, chains, warmup, thin, progress, rng)
-        run = sampling.sample(setting, data, schedule, _starts(setting, init))
-        index, axes = _batch_index(setting, data, run.tally and run.tally.groups), setting.axes
+        run = sampling.sample(setting, data, schedule, starts_of(setting, init))
+        index, axes = batch_index(setting, data, run.tally and run.tally.groups), setting.axes
         if "rho" in run.values:
             axes["rho"] = ()
         leading = (schedule.chains, schedule.draws, *run.batch)
         if "missing" in run.values:
-            axes["missing"] = (("missing_entry", _missing_names(setting, data, run.batch)),)
+            axes["missing"] = (("missing_entry", missing_names(setting, data, run.batch)),)
         known = {
             name: np.broadcast_to(v, leading + v.shape[-2:]) for name, v in setting.known().items()
         }
@@ -274,7 +266,7 @@ class Model(Parametrised):
             axes | {"rho": ()} if "rho" in values else axes,
             method,
             trace,
-            _batch_index(setting, data, labels),
+            batch_index(setting, data, labels),
         )
 
     def filter(
@@ -353,36 +345,3 @@ class Model(Parametrised):
         values = draw_parameters(setting, as_shape(size), new.rows.length, rng)
         y = setting.view.responses(draw_rows(setting, values, new, rng))
         return setting.view.present(values) | {"data": y}
-
-
-def _starts(setting: Setting, init: Mapping[str, ArrayLike] | Estimate | None) -> dict[str, Array]:
-    """By the engine's names, and in the order of the data's labels."""
-    if init is None:
-        return {}
-    axes: Axes = setting.axes
-    starts = {}
-    for name, value in init.items():
-        if name not in axes and name != "rho":
-            raise ValueError(f"init has {name!r}, but the parameters are {', '.join(axes)}")
-        if isinstance(init, Estimate) and init.axes.get(name):
-            value = Labelled(np.asarray(value), tuple(names for _, names in init.axes[name]))
-        labels = tuple(names for _, names in axes.get(name, ()))
-        starts[name] = aligned(
-            value, labels, f"init's {name}", "rr" if name.endswith("cov") else ""
-        )
-    return setting.view.internal(starts)
-
-
-def _missing_names(setting: Setting, data: Data, batch: tuple[int, ...]) -> Names:
-    """Of each missing value: its place in the batch, its row and its column."""
-    reader, y = setting.reader, data.rows.y
-    places = np.nonzero(np.broadcast_to(np.isnan(y), batch + y.shape[-2 - reader.matrix_axes :]))
-    rows = reader.columns.predictors if reader.matrix_axes else data.index
-    labels: list[Foreign] = [None] * (len(places) - 2) + [rows, setting.response_names]
-    parts = [
-        as_names(
-            at if names is None else np.array(names)[at] if isinstance(names, tuple) else names[at]
-        )
-        for at, names in zip(places, labels, strict=True)
-    ]
-    return tuple(map(", ".join, zip(*parts[: -1 if reader.names_a_batch else None], strict=True)))

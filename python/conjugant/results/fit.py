@@ -2,83 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import cache
 from typing import Self
 
 import numpy as np
 
 from conjugant import _core, _factors
-from conjugant._arguments import as_shape, broadcast_batches, whole_number
-from conjugant._storage import are_alike
+from conjugant._arguments import as_shape, whole_number
 from conjugant._typing import Array, ArrayLike, BatchIndex, Foreign, Seed, Shape, Size, State
 from conjugant.data.blocks import Blocks
 from conjugant.data.contrasts import Contrasts, read_contrasts
 from conjugant.data.index import Index
 from conjugant.data.inputs import Inputs
-from conjugant.data.names import as_names
 from conjugant.data.rows import Data
-from conjugant.dependence.base import Link, Statistics
+from conjugant.dependence.base import Statistics
 from conjugant.dependence.independent import Independent
 from conjugant.distributions.base import quiet
 from conjugant.distributions.conjugate_priors import ConjugatePrior
 from conjugant.distributions.elliptical import Elliptical
-from conjugant.distributions.wishart import InverseWishart
 from conjugant.engine.conjugate import Conjugate
-from conjugant.engine.posterior import Lines, LocationOnly, Posterior
+from conjugant.engine.posterior import LocationOnly, Posterior
 from conjugant.inference.arguments import require_joint
 from conjugant.inference.forecast import simulate_paths
 from conjugant.inference.leave_one_out import leave_one_out
 from conjugant.inference.tally import NEEDS_BY, Tally, check_forget, tally_of_blocks
 from conjugant.results import history as rows_kept
+from conjugant.results.figures import figures_of
 from conjugant.results.history import History
 from conjugant.results.hypothesis import HypothesisTest, contrasted, tested
+from conjugant.results.predictive import predictive_of
 from conjugant.results.result import DERIVED, Result
 from conjugant.results.setting import Setting
-from conjugant.results.summary import Axes, Figure, Summary, interval_headings
-
-
-def _figures(d: Foreign, prob: float, matrix: Shape) -> dict[str, Figure]:
-    """The summary's columns. A normal over the entries of a matrix is shown as that matrix."""
-    shape = d.batch_shape + (matrix if matrix and len(d.event_shape) == 1 else d.event_shape)
-    figures: dict[str, Figure] = {"mean": d.mean().reshape(shape), "sd": d.std().reshape(shape)}
-    low, high = interval_headings(prob)
-    if isinstance(d, InverseWishart):  # whose intervals take a quadrature, so they wait
-        bounds: Callable[[], tuple[Array, Array]] = cache(lambda: d.interval(prob))
-        return figures | {low: lambda: bounds()[0], high: lambda: bounds()[1]}
-    return figures | {
-        key: end.reshape(shape) for key, end in zip((low, high), d.interval(prob), strict=True)
-    }
-
-
-def predictive_of(
-    setting: Setting,
-    posterior: Posterior,
-    statistics: Statistics,
-    new: Data,
-    link: Link | None,
-    has_axis: bool,
-    joint: bool,
-    index: Index | None,
-) -> Foreign:
-    """Of new rows that are tied to the old by this link, if at all."""
-    posterior.require_proper()
-    x, prior = new.rows.x, setting.prior
-    broadcast_batches(X_new=x.shape[:-2], fit=posterior.batch_shape)
-    z = Lines(1.0, x, np.zeros((1, prior.p)))
-    variances: Array | float = 1.0
-    if link is not None:
-        z = Lines.split(z.joined() - statistics.carried(link), prior.q)
-        variances = _factors.variances(link.noise)[..., link.back]
-    if joint and link is not None:
-        whole = posterior.joint_predictive(z, _factors.lower(link.noise)[..., link.back, :])
-        rows = None if new.index is None else as_names(new.index)
-        return setting.labelled(whole, (rows, setting.response_names), index)
-    each = setting.view.dress("rows", posterior.predictive(z, variances, has_axis), setting.spec)
-    index = Index.of(new.index) if has_axis else index
-    if index is None and not setting.has_labels:
-        return each
-    return setting.labelled(each, (setting.response_names,)[: len(each.labels)], index)
+from conjugant.results.summary import Axes, Summary
 
 
 class Fit(Result):
@@ -365,7 +319,7 @@ class Fit(Result):
         if not isinstance(other, Fit):
             raise TypeError(f"other must be a Fit, but is a {type(other).__name__}")
         if other.setting is not self._setting:
-            _require_alike(self._setting, other.setting)
+            self._setting.require_alike(other.setting)
         if self._index and other._index and not self._index.are_groups:
             self._index.require_order(other.index, "this fit", "the other")
         first, second = self._tally.beside(other._tally)
@@ -497,7 +451,7 @@ class Fit(Result):
         self.posterior.require_proper()
         further, matrix = quiet(view.explain)(setting.spec, self.posterior), self.location_shape
         figures = {
-            name: _figures(self._marginal(name), prob, matrix if own == "coef" else ())
+            name: figures_of(self._marginal(name), prob, matrix if own == "coef" else ())
             | further.get(name, {})
             for name, own in view.names.items()
             if not setting.is_known(own)
@@ -535,20 +489,3 @@ class Fit(Result):
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {', '.join(self)} to {self._extent()}>"
-
-
-def _require_alike(ours: Setting, theirs: Setting) -> None:
-    one, two = ours.reader.columns, theirs.reader.columns
-    if type(ours.view) is not type(theirs.view):
-        raise ValueError("only fits of the same model merge, but these are of different kinds")
-    if (names := (one.predictors, one.responses)) != (others := (two.predictors, two.responses)):
-        raise ValueError(f"only fits to the same columns merge, not {names} and {others}")
-    if not are_alike(one, two):
-        raise ValueError(
-            "these fits have learnt different categories or transforms from their data; fit the"
-            " formula once, and `update` that fit with the other data"
-        )
-    if not are_alike(ours.spec, theirs.spec):
-        raise ValueError("only fits of the same model merge, but their priors or values differ")
-    if (ours.reader.q, ours.reader.p) != (theirs.reader.q, theirs.reader.p):
-        raise ValueError("only fits with the same numbers of predictors and responses merge")

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Self
 
 from conjugant import _factors
-from conjugant._storage import Stored
+from conjugant._storage import Stored, are_alike
 from conjugant._typing import Array, BatchChange, Foreign, Names, State
 from conjugant.data.columns import Columns
 from conjugant.data.frames import matched, standard
@@ -118,6 +118,25 @@ class Setting(Problem, Stored):
             width = len(cols) if cols else size // len(rows) if rows else 1
             labels = (flattened(rows, cols, (size // width, width)),)
         return d.with_labels(*labels, index=index)
+
+    def require_alike(self, other: Setting) -> None:
+        """Raises unless fits in the two settings can be merged."""
+        one, two = self.reader.columns, other.reader.columns
+        if type(self.view) is not type(other.view):
+            raise ValueError("only fits of the same model merge, but these are of different kinds")
+        if (names := (one.predictors, one.responses)) != (
+            others := (two.predictors, two.responses)
+        ):
+            raise ValueError(f"only fits to the same columns merge, not {names} and {others}")
+        if not are_alike(one, two):
+            raise ValueError(
+                "these fits have learnt different categories or transforms from their data; fit the"
+                " formula once, and `update` that fit with the other data"
+            )
+        if not are_alike(self.spec, other.spec):
+            raise ValueError("only fits of the same model merge, but their priors or values differ")
+        if (self.reader.q, self.reader.p) != (other.reader.q, other.reader.p):
+            raise ValueError("only fits with the same numbers of predictors and responses merge")
 
     def _state(self) -> State:
         widths = {"q": self.prior.q, "p": self.prior.p}

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+import re
 import time
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -15,7 +17,7 @@ from conjugant._typing import Array
 from conjugant.data.names import Labelled
 from conjugant.studies.design import Chunk, Design, Function
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SAVE_INTERVAL = 1.0  # seconds, or longer where saving would take over 5% of the time
 
 
@@ -81,6 +83,24 @@ def _function_parts(function: Any) -> list[Any]:
     ]
 
 
+def _without_results(text: str) -> tuple[str, list[set[str]]]:
+    """A description without the insides of its fits and draws, and the hashes in each of those."""
+    hashes, kinds = [], "Fit|Filtered|MatrixFit|ModelDraws|MatrixDraws|Estimate"
+    while found := re.search(rf"'(?:{kinds})', (?=\[)", text):
+        rest = text[found.end() :]
+        depths = accumulate((letter == "[") - (letter == "]") for letter in rest)
+        end = next((i + 1 for i, depth in enumerate(depths) if depth == 0), len(rest))
+        hashes.append(set(re.findall(r"[0-9a-f]{64}", rest[:end])))
+        text = text[: found.end()] + rest[end:]
+    return text, hashes
+
+
+def _agrees_with_format_1(stored: str, text: str) -> bool:
+    """Fits and draws had other insides then, so they are known again by the arrays of their data."""
+    (old, old_hashes), (new, new_hashes) = _without_results(stored), _without_results(text)
+    return old == new and all(a & b or not a for a, b in zip(old_hashes, new_hashes, strict=True))
+
+
 class State:
     """Arrays have the shape (cells, replicates), and keep any further replicates of the file."""
 
@@ -141,10 +161,12 @@ class State:
             raise ValueError(f"{self._path} is no checkpoint of a study: {error}") from None
         if version > FORMAT_VERSION:
             raise ValueError(f"{self._path} is in checkpoint format {version}; upgrade conjugant")
-        differences = [part for part, text in self._identity.items() if stored.get(part) != text]
-        differences += ["seed"] * (
-            has_seed and list(stored["entropy"]) != list(self.design.entropy)
-        )
+        agree = _agrees_with_format_1 if version == 1 else str.__eq__
+        differences = [
+            part for part, text in self._identity.items() if not agree(str(stored.get(part)), text)
+        ]
+        if has_seed and list(stored["entropy"]) != list(self.design.entropy):
+            differences.append("seed")
         if differences:
             raise ValueError(
                 f"{self._path} is the checkpoint of a study with a different"
