@@ -367,3 +367,54 @@ def test_dotted_columns_and_unused_levels():
         part.update(levels[levels["k"] == 0])["coef"].loc,
         cj.Regression().update("y ~ k", levels)["coef"].loc,
     )
+
+
+def test_a_formulas_frame_as_a_keyword():
+    frame, model = LEFT.join(RIGHT), cj.Regression()
+    expected = model.update("a ~ u", frame)["coef"].mean()
+    assert_close(model.update("a ~ u", data=frame)["coef"].mean(), expected, 1e-14)
+    assert_close(model.find_map("a ~ u", data=frame)["coef"], expected, 1e-12)
+    with pytest.raises(TypeError, match="data= is the frame of a formula"):
+        model.update(X, data=frame)
+
+
+def test_only_an_intercepts_usual_names_stand_for_it():
+    def known(name):
+        coef = pd.Series({"v": 3.0, name: 1.0, "u": 2.0})
+        return cj.Regression(coef=coef).update(LEFT, RIGHT["a"])["coef"].ravel().tolist()
+
+    assert known("const") == known("(Intercept)") == [1, 2, 3]
+    with pytest.raises(ValueError, match="labels must match"):
+        known("w")
+
+
+def test_lists_and_tuples_with_labels():
+    model = cj.MultivariateNormalModel()
+    fit = model.update(RIGHT)
+    assert_close(model.update([RIGHT, RIGHT[BACK]])["mean"].mean(), [Y.mean(0)] * 2, 1e-12)
+    rows = list(RIGHT[BACK][:2].itertuples(index=False))
+    assert_close(fit.update(rows[0])["mean"].mean(), fit.update(Y[0])["mean"].mean(), 1e-14)
+    assert_close(fit.update(rows)["mean"].mean(), fit.update(Y[:2])["mean"].mean(), 1e-14)
+    assert_close(fit["mean"].logpdf(rows[0]), fit["mean"].logpdf(Y[0]), 1e-14)
+    with pytest.raises(ValueError, match="mixes items that have labels"):
+        fit.update([Y[0], RIGHT.iloc[1]])
+
+
+@pytest.mark.parametrize(
+    ("columns", "first"),
+    [
+        (pd.MultiIndex.from_product([["m"], NAMES]), "m, a"),
+        (pd.date_range("2020-01-01", periods=3), "2020-01-01"),
+    ],
+)
+def test_columns_of_several_levels_or_of_dates(columns, first):
+    frame = RIGHT.set_axis(columns, axis=1)
+    fit = cj.MultivariateNormalModel(cov=frame.cov().iloc[::-1, ::-1]).update(frame)
+    assert fit["mean"].labels[0][0] == first
+    assert_close(fit["cov"], np.cov(Y.T), 1e-12)
+
+
+def test_a_dask_series_is_a_column():
+    lazy = dd.from_pandas(LEFT.join(RIGHT), 3)
+    fit = cj.Regression().update(lazy[["u", "v"]], lazy["a"])
+    assert_close(fit["coef"].mean(), cj.Regression().update(X, Y[:, 0])["coef"].mean(), 1e-12)

@@ -314,3 +314,22 @@ def test_the_mode_under_a_uniform_spread_is_the_higher_of_two_peaks():
         assert_close(
             [variance, mean / sd**2], [np.mean((x - mean) ** 2), np.sum(x - mean) / variance], 1e-9
         )
+
+
+def test_a_list_of_contrasts_may_mix_text_and_dicts():
+    both = FIT.contrast(["dose", {"dose": 1, "dose:site[T.west]": 1}])
+    assert_close(both.mean()[1], SLOPE_IN_WEST @ FIT["coef"].mean(), 1e-13)
+    with pytest.raises(TypeError, match="holds text and dicts, or else weights"):
+        FIT.contrast(["dose", SLOPE_IN_WEST])
+
+
+def test_names_that_a_model_reads_cannot_be_derived_or_started():
+    model = cj.Regression()
+    draws = model.sample(FORMULA, FRAME, draws=10, rng=0)
+    for name in ("coef", "rho", "missing"):
+        with pytest.raises(ValueError, match="is taken"):
+            draws.derive(**{name: lambda d: d["sd"]})
+    with pytest.raises(ValueError, match="init has 'rho'"):
+        model.sample(FORMULA, FRAME, init={"rho": 0.3})
+    with pytest.raises(TypeError, match="init must be a dict"):
+        model.sample(FORMULA, FRAME, init=[1])

@@ -5,6 +5,7 @@ import pickletools
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import conjugant as cj
@@ -70,6 +71,14 @@ def test_a_checkpoint_of_the_first_release_knows_its_fit_and_model_again(tmp_pat
         cj.run_study(bootstrap, grid_of_objects(), 5, rng=0, checkpoint=c) for c in (path, None)
     )
     np.testing.assert_allclose(resumed.table["x"], fresh.table["x"], rtol=1e-12)
+
+
+def test_columns_of_several_levels_or_of_dates_still_meet_their_frames():
+    fits = pickle.loads((FOLDER / "compound_names_1.pickle").read_bytes())  # of five rows each
+    columns = pd.MultiIndex.from_tuples([("m", "a"), ("m", 2)]), pd.date_range("2020", periods=2)
+    for fit, labels in zip(fits, columns, strict=True):
+        later = fit.update(pd.DataFrame([[8.0, 10.0]], columns=labels).iloc[:, ::-1])
+        np.testing.assert_allclose(later["mean"].mean(), [3, 5])
 
 
 def test_a_later_format_is_refused():

@@ -5,6 +5,8 @@ A pickle is read from the inside out, so a state's parts have been migrated befo
 
 from __future__ import annotations
 
+import re
+from ast import literal_eval
 from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
@@ -12,9 +14,10 @@ from typing import NamedTuple
 import numpy as np
 
 from conjugant._storage import Stored, build
-from conjugant._typing import Foreign, State
+from conjugant._typing import Foreign, Names, State
 from conjugant.data.columns import NO_COLUMNS, Columns
 from conjugant.data.formula import Formula, Side
+from conjugant.data.names import as_names
 from conjugant.data.rows import with_constant
 from conjugant.dependence.independent import Independent
 from conjugant.dependence.intraclass import Groups
@@ -50,6 +53,17 @@ def _axes(axes: Axes) -> Axes:
         key: tuple((renamed.get(name, name), labels) for name, labels in own)
         for key, own in axes.items()
     }
+
+
+def _renamed(names: Names) -> Names:
+    """Columns with several levels were named as tuples, and dates had their time of midnight."""
+    is_tuple = re.compile(r"\((('[^']*'|-?\d+)(, |,?\)$))+").fullmatch
+    return names and as_names(
+        [
+            literal_eval(name) if is_tuple(name) else re.sub(r"(?<=-\d\d) 00:00:00$", "", name)
+            for name in names
+        ]
+    )
 
 
 def _formula(state: State) -> Stored:
@@ -144,12 +158,18 @@ def migrated(version: int, kind: str | type[Stored], state: State) -> object:
         sensors = {
             name: state.pop(name) for name in ("names", "centre", "scale", "kept", "expansion")
         }
-        kind, state["sensors"] = "InstantaneousSeparator", build("Sensors", sensors)
+        kind, state["sensors"] = "InstantaneousSeparator", migrated(version, "Sensors", sensors)
     if version < 3 and kind == "InstantaneousSeparator":
         state["equaliser"] = None
     if version < 3 and kind == "SeparationDraws":
         state["widening"] = 1.0
     if version < 4:
+        if kind in ("Columns", "Sensors"):
+            state |= {
+                key: _renamed(state[key])
+                for key in ("predictors", "responses", "names")
+                if key in state
+            }
         if "axes" in state:
             state["axes"] = _axes(state["axes"])
         if isinstance(state.get("columns"), Columns):

@@ -24,5 +24,6 @@ BatchIndex: TypeAlias = "tuple[npt.NDArray[np.intp] | np.intp | int, ...]"  # po
 # Changes the batch axes of an array, given the number of its event axes.
 BatchChange: TypeAlias = "Callable[[Array, int], Array]"
 State: TypeAlias = dict[str, Any]  # what a pickle holds of an object
-# What a user passes that may belong to a library which is not installed, such as a data frame.
+DataLike: TypeAlias = object  # an array, a frame, a series, a dict or a formula: `data` reads it
+# An object of an optional library, such as a data frame, where its own methods are called.
 Foreign: TypeAlias = Any

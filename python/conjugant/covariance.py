@@ -12,7 +12,8 @@ from conjugant._arguments import at_batch_index, finite, positive
 from conjugant._core import Factor
 from conjugant._storage import Stored, show
 from conjugant._typing import Array, ArrayLike, Foreign, Names, Positions, Shape, State
-from conjugant.data.names import Labelled, picked
+from conjugant.data.labelled import Labelled
+from conjugant.data.names import picked
 from conjugant.data.parameters import matched_parameters, may_have_labels
 
 

@@ -4,25 +4,31 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from conjugant._arguments import as_real, positive
 from conjugant._extras import optional
-from conjugant._typing import Array, ArrayLike, Foreign, Seed
+from conjugant._typing import Array, ArrayLike, Foreign, Names, Seed
+from conjugant.data.index import index_of, require_same_order
+from conjugant.data.names import positions_of
 from conjugant.distributions.elliptical import Elliptical
 from conjugant.distributions.generalized_beta import GeneralizedBeta
 from conjugant.distributions.normal import Normal
 from conjugant.distributions.wishart import InverseWishart
 from conjugant.engine.beliefs import VAGUE, ConjugateCoef, KnownCoef, KnownCov, Truncated, Vague
 from conjugant.inference.simulation import joint_prior
+from conjugant.results.draws import Draws
 from conjugant.results.fit import Fit
 from conjugant.results.model_draws import ModelDraws
-from conjugant.results.result import Result
 from conjugant.results.setting import Setting
 from conjugant.results.summary import distinct_entries, entry_name, interval_headings
 from conjugant.separation.results import Separated
 from conjugant.studies.calibration import Calibration
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 __all__ = ["intervals", "predictive_band", "prior_and_posterior", "ranks", "sources"]
 
@@ -40,13 +46,11 @@ def _as_text(label: object) -> str:
     return str(label).replace("$", r"\$")
 
 
-def _position(entry: int | str, labels: tuple[str, ...] | None) -> int:
-    if isinstance(entry, str) and entry not in (labels or ()):
-        raise ValueError(f"there is no label {entry!r}; the labels are {labels}")
-    return (labels or ()).index(entry) if isinstance(entry, str) else entry
+def _position(entry: int | str, length: int, labels: Names, argument: str) -> int:
+    return int(positions_of(entry, length, labels, argument)[0])
 
 
-def _scalars(d: Foreign) -> Foreign:
+def _scalars(d: object) -> Foreign:
     """The marginals of the entries, or of a covariance those of its diagonal."""
     return (
         d.diagonal()
@@ -57,7 +61,7 @@ def _scalars(d: Foreign) -> Foreign:
     )
 
 
-def _marginal_prior(fit: Fit, name: str) -> Foreign:
+def _marginal_prior(fit: Fit, name: str) -> object:
     """None where it is vague."""
     spec, view = fit.setting.spec, fit.setting.view
     belief = spec.coef if name == view.location else spec.cov
@@ -70,7 +74,7 @@ def _marginal_prior(fit: Fit, name: str) -> Foreign:
     return view.dress(name, belief.distribution(), spec)
 
 
-def _vague_posterior(fit: Fit, name: str) -> Foreign:
+def _vague_posterior(fit: Fit, name: str) -> object:
     """None where the data alone do not determine the parameters."""
     old, spec = fit.setting, fit.setting.spec
     coef, cov = (
@@ -85,8 +89,8 @@ def _vague_posterior(fit: Fit, name: str) -> Foreign:
 
 
 def prior_and_posterior(
-    fit: Fit, name: str = "mean", entry: Entry = (), *, ax: Foreign = None
-) -> Foreign:
+    fit: Fit, name: str = "mean", entry: Entry = (), *, ax: Axes | None = None
+) -> Axes:
     """The prior, the likelihood and the posterior of one scalar of an exact fit.
 
     `entry` gives its positions or labels; for a covariance, the one of a variance. The likelihood
@@ -104,7 +108,10 @@ def prior_and_posterior(
     entries += [0] * (len(shape) == len(entries) + 1 and shape[-1] == 1)
     if len(entries) != len(shape):
         raise ValueError(f"entry must pick one scalar of {name}, which has the shape {shape}")
-    index = tuple(_position(e, labels) for e, (_, labels) in zip(entries, axes, strict=False))
+    index = tuple(
+        _position(e, n, labels, "entry")
+        for e, n, (_, labels) in zip(entries, shape, axes, strict=False)
+    )
     # Counted from the end, since a prior need not cover the first row of the coefficients.
     back = int(np.arange(np.prod(shape, dtype=int)).reshape(shape)[index]) - np.prod(
         shape, dtype=int
@@ -147,11 +154,14 @@ def prior_and_posterior(
 
 
 def intervals(
-    result: Result, name: str = "coef", *, prob: float = 0.95, ax: Foreign = None
-) -> Foreign:
+    result: Fit | Draws, name: str = "coef", *, prob: float = 0.95, ax: Axes | None = None
+) -> Axes:
     """The mean of each entry of a parameter, with its 50% interval and a wider one."""
+    if not isinstance(result, Fit | Draws):
+        raise TypeError(f"intervals come from a fit or draws, not from a {type(result).__name__}")
     result[name]
-    wide, narrow = (result.summary(p) for p in (prob, 0.5))  # type: ignore[attr-defined]
+    shown = result.derive(name) if isinstance(result, Draws) and name not in result else result
+    wide, narrow = (shown.summary(p) for p in (prob, 0.5))
     rows = [i for i, row in enumerate(wide.names) if row.partition("[")[0] == name]
     if not 0 < len(rows) <= MOST_INTERVALS:
         raise ValueError(
@@ -159,7 +169,8 @@ def intervals(
         )
     ax, heights = ax or _new_axes(1, (6.4, 1.2 + 0.25 * len(rows))), -np.arange(len(rows))
     for summary, p, width in [(wide, prob, 1.2), (narrow, 0.5, 4)]:
-        ax.hlines(heights, *(summary[end][rows] for end in interval_headings(p)), "C0", lw=width)
+        low, high = (summary[end][rows] for end in interval_headings(p))
+        ax.hlines(heights, low, high, "C0", lw=width)
     ax.plot(wide["mean"][rows], heights, "o", color="white", markeredgecolor="C0", markersize=5)
     if name in ("coef", "mixing"):
         ax.axvline(0, color="0.6", lw=0.8, zorder=0)
@@ -175,16 +186,17 @@ def predictive_band(
     *,
     response: int | str = 0,
     prob: float = 0.95,
-    ax: Foreign = None,
+    ax: Axes | None = None,
     rng: Seed = 0,
     **options: Foreign,
-) -> Foreign:
+) -> Axes:
     """A regression's predictive median, with its 50% band and a wider one.
 
     `x` holds the horizontal position of each row of X_new; with one predictor it may be left out.
     Further options go to `result.predictive`.
     """
     interval_headings(prob)
+    require_same_order(X_new=index_of(X_new), x=index_of(x))
     labels, levels = result.axes["cov"][0][1], 0.5 + np.array([-prob, -0.5, 0, 0.5, prob]) / 2
     if isinstance(result, Fit):
         each = result.predictive(X_new, **options).elementwise()
@@ -198,7 +210,10 @@ def predictive_band(
     places = as_real(X_new if x is None else x, "x")
     if quantiles.ndim != 3 or places.size != quantiles.shape[1]:
         raise ValueError("give one fit, and in x one position for each row of X_new")
-    order, column = np.argsort(places.ravel()), _position(response, labels)
+    order, column = (
+        np.argsort(places.ravel()),
+        _position(response, quantiles.shape[-1], labels, "response"),
+    )
     places, (low, lower, middle, upper, high) = places.ravel()[order], quantiles[:, order, column]
     ax = ax or _new_axes()
     ax.fill_between(places, low, high, color="C0", alpha=0.15, lw=0, label=f"{100 * prob:g}%")

@@ -166,6 +166,8 @@ def centred_on_zero(
         least = scatter.min(-1)
         require(least > 0, "the variance of each response", "positive, unless cov is given", least)
         cov = nearly_vague(scatter / moments.count[..., None])
+    elif not isinstance(cov, InverseWishart):
+        raise TypeError(f"cov must be an InverseWishart, but is a {type(cov).__name__}")
     responses = columns.responses or cov.labels[0]
     scale = (
         aligned(

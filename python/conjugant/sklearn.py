@@ -11,7 +11,7 @@ from conjugant._arguments import positive
 from conjugant._extras import optional
 from conjugant._typing import Array, ArrayLike, Foreign
 from conjugant.covariance import Covariance
-from conjugant.data.names import Labelled
+from conjugant.data.labelled import Labelled
 from conjugant.distributions.conjugate_priors import MatrixNormalInverseWishart
 from conjugant.models.regression import Regression
 from conjugant.results.fit import Fit
@@ -140,10 +140,10 @@ class BayesianICA(base.ClassNamePrefixFeaturesOutMixin, base.TransformerMixin, b
         self,
         n_components: int | None = None,
         *,
-        sources: Foreign = "auto",
-        noise: Foreign = None,
+        sources: object = "auto",
+        noise: object = None,
         draws: int | None = None,
-        random_state: Foreign = None,
+        random_state: object = None,
     ) -> None:
         self.n_components, self.sources, self.noise = n_components, sources, noise
         self.draws, self.random_state = draws, random_state

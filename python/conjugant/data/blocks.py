@@ -71,7 +71,7 @@ class Blocks:
         self,
         summarise: Callable[[Inputs], Summary],
         join: Callable[[Summary, Summary], Summary],
-        groups: Foreign,
+        groups: object,
     ) -> Summary:
         """Summarises each block, and joins each summary with the one that follows it."""
         delayed, inputs = optional("dask", "dask").delayed, self.inputs._replace(groups=groups)

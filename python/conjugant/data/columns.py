@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from conjugant._storage import StoredRecord
-from conjugant._typing import Foreign, Names
+from conjugant._typing import DataLike, Foreign, Names
 from conjugant.data import frames
 
 
@@ -21,10 +21,10 @@ class Columns(StoredRecord):
         """A cause of improper posteriors that the names alone would not show."""
         return ""
 
-    def design(self, X: Foreign, argument: str) -> Foreign:
+    def design(self, X: DataLike, argument: str) -> Foreign:
         return frames.matched(X, self.predictors, argument)
 
-    def split(self, X: Foreign, Y: Foreign, are_first: bool) -> tuple[Foreign, Foreign]:
+    def split(self, X: DataLike, Y: DataLike, are_first: bool) -> tuple[Foreign, Foreign]:
         """The arrays of a regression. Y may be left out if the table X holds the responses too.
 
         `are_first` says that these are again the rows from which the names were learnt.

@@ -10,9 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from conjugant._arguments import finite
-from conjugant._typing import Array, Foreign, Names
-from conjugant.data.names import are_telling, listed, positions_of
+from conjugant._typing import Array, Names
+from conjugant.data.names import are_telling, listed, places_of, positions_of
 from conjugant.data.parameters import labelled
+
+MARK = "__coefficient_"  # before the position that stands in for a name
 
 
 class Contrasts(NamedTuple):
@@ -24,13 +26,13 @@ class Contrasts(NamedTuple):
 
 
 def _linear(node: ast.AST, size: int) -> Array:
-    """The weights of an expression in _0, _1, ..., with its constant last."""
+    """The weights of an expression in marked positions, with its constant last."""
     if isinstance(node, ast.Constant) and isinstance(node.value, int | float):
         return node.value * np.eye(1, size + 1, size).ravel()
     if isinstance(node, ast.Name):
-        if not re.fullmatch(r"_\d+", node.id):
+        if not node.id.startswith(MARK):
             raise ValueError(f"there is no {node.id!r}")
-        return np.eye(1, size + 1, int(node.id[1:])).ravel()
+        return np.eye(1, size + 1, int(node.id.removeprefix(MARK))).ravel()
     if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub | ast.UAdd):
         return (-1 if isinstance(node.op, ast.USub) else 1) * _linear(node.operand, size)
     if isinstance(node, ast.BinOp):
@@ -46,10 +48,17 @@ def _linear(node: ast.AST, size: int) -> Array:
 
 def _parsed(text: str, names: tuple[str, ...]) -> Array:
     """Names may hold any characters, so the longest that fits is taken. Numbers need backticks."""
-    places = {f"`{name}`": place for place, name in enumerate(names)}
-    places |= {name: i for i, name in enumerate(names) if not re.fullmatch(r"[\d.]*", name)}
-    choices = "|".join(map(re.escape, sorted(places, key=len, reverse=True)))
-    code = re.sub(rf"(?<![\w.])(?:{choices})(?![\w.])", lambda m: f" _{places[m[0]]} ", text)
+    spelt = {f"`{name}`": name for name in names}
+    spelt |= {name: name for name in names if not re.fullmatch(r"[\d.]*", name)}
+    choices, place_of = (
+        "|".join(map(re.escape, sorted(spelt, key=len, reverse=True))),
+        places_of(names, "the contrast"),
+    )
+    code = re.sub(
+        rf"(?<![\w.])(?:{choices})(?![\w.])",
+        lambda found: f" {MARK}{place_of(spelt[found[0]])} ",
+        text,
+    )
     left, equals, right = code.partition("=")
     try:
         tree = ast.parse(f"({left}) - ({right.lstrip('=') if equals else 0})", mode="eval")
@@ -61,35 +70,52 @@ def _parsed(text: str, names: tuple[str, ...]) -> Array:
         ) from None
 
 
-def _term_of(name: str) -> frozenset[str]:
-    """The factors of a column: "dose" and "site" for "dose:site[T.west]"."""
-    return frozenset(re.sub(r"\[.*?\](?=:|$)", "", name).replace(" ", "").split(":"))
+def _factors_of(name: str) -> frozenset[str]:
+    """Of a term or a column: "dose" and "site" for "dose:site[T.west]"."""
+    factors, depth, is_level = [""], 0, False
+    for letter in re.sub(r"[ `]", "", name).replace('"', "'"):
+        if depth == 0 and letter in ":[":
+            is_level = letter == "["
+            factors += [] if is_level else [""]
+        factors[-1] += "" if is_level or (depth == 0 and letter == ":") else letter
+        depth = max(depth + (letter in "([") - (letter in ")]"), 0)
+    return frozenset(factors)
 
 
-def columns_of_term(term: str, names: tuple[str, ...]) -> list[str]:
-    factors = frozenset(term.replace(" ", "").replace("`", "").split(":"))
-    return [term] if term in names else [name for name in names if _term_of(name) == factors]
+def _columns_of_term(term: str, names: tuple[str, ...]) -> list[str]:
+    if term in names or term.endswith("]"):
+        return []
+    return [name for name in names if _factors_of(name) == _factors_of(term)]
 
 
-def read_contrasts(given: Foreign, size: int, names: Names, expands_terms: bool) -> Contrasts:
+def _written(entry: object, size: int, names: Names) -> Array:
+    """The weights and the constant of a formula or a dict."""
+    if not names:
+        raise ValueError("this fit has no labels, so a contrast must be given as weights")
+    if isinstance(entry, str):
+        return _parsed(f"`{entry}`" if entry in names else entry, names)
+    if not isinstance(entry, Mapping):
+        raise TypeError(f"a list of contrasts holds text and dicts, or else weights, not {entry!r}")
+    row = np.zeros(size + 1)
+    row[positions_of(list(entry), size, names, "the contrast")] = finite(
+        list(entry.values()), "the contrast"
+    )
+    return row
+
+
+def read_contrasts(given: object, size: int, names: Names, expands_terms: bool) -> Contrasts:
     """From text, weights by name or by position, or a list of those.
 
     With `expands_terms`, the name of a formula's term stands for each of its columns.
     """
     entries = [given] if isinstance(given, str | Mapping) else given
-    if isinstance(entries, list | tuple) and entries and isinstance(entries[0], str):
-        if not names:
-            raise ValueError("this fit has no labels, so a contrast must be given as weights")
-        texts: list[str] = []
-        for text in entries:
-            texts += (columns_of_term(text, names) if expands_terms else []) or [text]
-        rows = np.array([_parsed(f"`{text}`" if text in names else text, names) for text in texts])
-        return Contrasts(rows[:, :-1], rows[:, -1], tuple(texts))
-    if isinstance(entries, list | tuple) and entries and isinstance(entries[0], Mapping):
-        weights = np.zeros((len(entries), size))
-        for row, entry in zip(weights, entries, strict=True):
-            row[positions_of(list(entry), size, names, "the contrast")] = list(entry.values())
-        return Contrasts(finite(weights, "the contrast"), np.zeros(len(weights)), None)
+    if isinstance(entries, list | tuple) and any(isinstance(e, str | Mapping) for e in entries):
+        each: list[object] = []
+        for entry in entries:
+            is_term = expands_terms and isinstance(entry, str)
+            each += (_columns_of_term(entry, names or ()) if is_term else []) or [entry]
+        rows = np.array([_written(entry, size, names) for entry in each])
+        return Contrasts(rows[:, :-1], rows[:, -1], tuple(map(str, each)))
     found = labelled(given, 2, "the contrast")
     weights = np.atleast_2d(finite(given if found is None else found.values, "the contrast"))
     own, columns = (None, None, *(found.labels if found else ()))[-2:]

@@ -53,7 +53,7 @@ def prepared(series: Foreign, code: str) -> Foreign:
     return series
 
 
-def coded(values: Foreign, levels: Sequence[object], factor: str) -> Foreign:
+def coded(values: object, levels: Sequence[object], factor: str) -> Foreign:
     """Categories as the levels that they equal, so that True is 1 and 2.0 is 2."""
     pd = optional("pandas", "formulas")
     codes, distinct = pd.factorize(pd.Series(values))
@@ -111,7 +111,7 @@ def _as_matrix(values: Foreign) -> Array:
     return np.asarray(values).reshape(len(values), -1)
 
 
-def is_row_wise(code: str, columns: Mapping[str, Foreign], state: State, values: Foreign) -> bool:
+def is_row_wise(code: str, columns: Mapping[str, Foreign], state: State, values: object) -> bool:
     """Whether each row's value is its own, unlike a rank or a running sum.
 
     The rows with the most extreme values, and the last, are evaluated alone.

@@ -14,7 +14,7 @@ import numpy as np
 from conjugant._arguments import as_real
 from conjugant._extras import optional
 from conjugant._storage import StoredRecord
-from conjugant._typing import Array, Foreign, State
+from conjugant._typing import Array, DataLike, Foreign, State
 from conjugant.data import factors, frames
 from conjugant.data.columns import Columns
 
@@ -54,7 +54,7 @@ class Side(StoredRecord):
     unused: dict[str, list[object]] = field(default_factory=dict)  # levels without a row
     _not_compared: ClassVar[tuple[str, ...]] = ("unused",)
 
-    def matrix(self, text: str, side: str, table: Foreign, learns: bool) -> Foreign:
+    def matrix(self, text: str, side: str, table: object, learns: bool) -> Foreign:
         """A missing response stays NaN. A missing or unseen predictor is an error."""
         formulaic, pd = optional("formulaic", "formulas"), optional("pandas", "formulas")
         try:
@@ -80,7 +80,7 @@ class Side(StoredRecord):
                     self.unused[name] = unused
         return matrix
 
-    def _values(self, name: str, is_code: bool, table: dict[str, Foreign], learns: bool) -> Foreign:
+    def _values(self, name: str, is_code: bool, table: dict[str, Foreign], learns: bool) -> object:
         wanted, levels = _variables(name, is_code), self.levels.get(name)
         if not is_code and name not in table:
             raise ValueError(f"it has no column `{name}`")
@@ -117,7 +117,7 @@ class Formula(Columns):
     rhs: Side
 
     @classmethod
-    def of(cls, text: str, table: Foreign) -> tuple[Formula, Array, Array]:
+    def of(cls, text: str, table: object) -> tuple[Formula, Array, Array]:
         """The formula as it is learnt from the first data, with that data's X and Y."""
         if re.search(r"[~+]\s*\.\s*($|[-+])", text):
             raise ValueError(f"the formula {text!r} must name its predictors, in place of the dot")
@@ -150,7 +150,7 @@ class Formula(Columns):
             for name, levels in self.rhs.unused.items()
         )
 
-    def _matrix(self, side: str, table: Foreign, are_first: bool) -> Array:
+    def _matrix(self, side: str, table: object, are_first: bool) -> Array:
         learnt: Side = getattr(self, side)
         if learnt.tied and not are_first:
             raise ValueError(
@@ -164,7 +164,7 @@ class Formula(Columns):
             raise ValueError(f"the data gives the columns {found}, but the fit has {names}")
         return np.asarray(matrix, dtype=float)[:, skip:]
 
-    def _as_table(self, X: Foreign, argument: str) -> Foreign:
+    def _as_table(self, X: Foreign, argument: str) -> object:
         """A plain array can only be the formula's one variable."""
         if frames.is_series(X) and frames.is_row(X, self.variables):
             return dict(X.items())
@@ -178,10 +178,10 @@ class Formula(Columns):
             )
         return {self.variables[0]: values.ravel()}
 
-    def design(self, X: Foreign, argument: str) -> Array:
+    def design(self, X: DataLike, argument: str) -> Array:
         return self._matrix("rhs", self._as_table(X, argument), are_first=False)
 
-    def split(self, X: Foreign, Y: Foreign, are_first: bool) -> tuple[Array, Array]:
+    def split(self, X: DataLike, Y: DataLike, are_first: bool) -> tuple[Array, Array]:
         if self.text != X if isinstance(X, str) else Y is not None:
             raise ValueError(f"the fit has the formula {self.text!r}; give only the data frame")
         table = _require_table(Y) if isinstance(X, str) else self._as_table(X, "the data")
@@ -189,7 +189,7 @@ class Formula(Columns):
         return self._matrix("rhs", table, are_first), y
 
 
-def _require_table(value: Foreign) -> Foreign:
+def _require_table(value: object) -> object:
     if frames.is_series(value) or not (frames.names_of(value) or isinstance(value, Mapping)):
         raise TypeError(
             f"a formula needs a data frame as the next argument, but got a {type(value).__name__}"

@@ -10,14 +10,17 @@ from conjugant._arguments import as_real
 from conjugant._extras import optional
 from conjugant._typing import Array, Foreign, Names
 from conjugant.data.index import index_of, require_same_order
-from conjugant.data.names import Labelled, are_telling, as_names, listed, order_of, taken
+from conjugant.data.labelled import Labelled
+from conjugant.data.names import are_telling, as_names, listed, order_of, taken
+
+_UNLABELLED = frozenset({list, tuple, float, int, np.ndarray})
 
 
-def is_frame(value: Foreign) -> bool:
+def is_frame(value: object) -> bool:
     return hasattr(type(value), "columns") and not is_series(value)
 
 
-def is_series(value: Foreign) -> bool:
+def is_series(value: object) -> bool:
     return hasattr(type(value), "to_frame")
 
 
@@ -26,7 +29,7 @@ def is_lazy(value: Foreign) -> bool:
     return hasattr(type(value), "__dask_graph__") and value.__dask_graph__() is not None
 
 
-def _is_data_array(value: Foreign) -> bool:
+def _is_data_array(value: object) -> bool:
     return hasattr(type(value), "dims") and not isinstance(value, Mapping)
 
 
@@ -43,20 +46,37 @@ def _keys(table: Foreign) -> list[Foreign]:
     return list(_narwhals().from_native(table).columns)
 
 
+def _fields(value: Foreign) -> Names:
+    """Of a row from `itertuples`. It renames to _1, _2, ... those that are no identifiers."""
+    fields = getattr(value, "_fields", ()) if isinstance(value, tuple) else ()
+    is_row = fields and not any(map(np.ndim, value))
+    return fields if is_row and not any(name.startswith("_") for name in fields) else None
+
+
 def axis_labels(value: Foreign) -> list[Foreign]:
     """The labels, or None, along each axis of a series, a frame or a DataArray; else nothing."""
     if _is_data_array(value):
         return [value.indexes.get(dimension) for dimension in value.dims]
     if is_frame(value):
         return [index_of(value), value.columns if hasattr(value, "iloc") else _keys(value)]
+    if fields := _fields(value):
+        return [fields]
     return [value.index] if is_series(value) and index_of(value) is not None else []
 
 
-def stacked(items: Foreign, ndim: int, argument: str) -> Labelled | None:
-    """A list of labelled things with so many axes each, in the first one's order. Else None."""
-    if not isinstance(items, list | tuple) or not items or len(axis_labels(items[0])) != ndim:
+def stacked(items: object, argument: str, has_named_rows: bool) -> Labelled | None:
+    """A list of series or of frames, in the order of the first one's labels. Else None.
+
+    The rows of frames are matched too if they are named, and otherwise go by position.
+    """
+    if not isinstance(items, list | tuple) or _UNLABELLED.issuperset(map(type, items)):
         return None
-    each = [[a if a is None else as_names(a) for a in axis_labels(item)] for item in items]
+    axes = [axis_labels(item)[-2 if has_named_rows else -1 :] for item in items]
+    each = [[labels if labels is None else as_names(labels) for labels in own] for own in axes]
+    if not all(each):
+        if any(are_telling(names) for own in each for names in own):
+            raise ValueError(f"{argument} mixes items that have labels with some that have none")
+        return None
     arrays = []
     for i, (item, labels) in enumerate(zip(items, each, strict=True)):
         pairs = zip(labels, each[0], strict=False)
@@ -67,8 +87,10 @@ def stacked(items: Foreign, ndim: int, argument: str) -> Labelled | None:
 
 def standard(value: Foreign, argument: str) -> Foreign:
     """Rows as one of the kinds that this module reads: plain, a series, a table or `Labelled`."""
+    if fields := _fields(value):
+        return dict(zip(fields, value, strict=True))
     if isinstance(value, list | tuple):
-        return stacked(value, 1, argument) or value
+        return stacked(value, argument, has_named_rows=False) or value
     if _is_data_array(value):
         if value.ndim < 2:
             return value.data if is_lazy(value) or value.ndim == 0 else value.to_series()
@@ -85,7 +107,7 @@ def standard(value: Foreign, argument: str) -> Foreign:
     return value
 
 
-def row_index(value: Foreign) -> Foreign:
+def row_index(value: object) -> Foreign:
     """The pandas index of a standard value's rows, or None."""
     indexes = map(index_of, value.values() if isinstance(value, Mapping) else [value])
     return next((index for index in indexes if index is not None), None)
@@ -96,7 +118,7 @@ def names_of(value: Foreign) -> Names:
     if isinstance(value, Labelled):
         return value.labels[-1]
     if is_frame(value) or isinstance(value, Mapping):
-        return tuple(map(str, _keys(value)))
+        return as_names(_keys(value))
     is_named = is_series(value) and isinstance(value.name, str) and value.name
     return (value.name,) if is_named else None
 
@@ -114,8 +136,8 @@ def is_row(series: Foreign, names: Names) -> bool:
         return False
     has_numbers = index.dtype.kind in "iu"
     if len(names) > 1:  # which one column cannot supply
-        return set(names) <= set(map(str, index)) or (not has_numbers and are_telling(names))
-    if names[0] not in map(str, index):
+        return set(names) <= set(as_names(index)) or (not has_numbers and are_telling(names))
+    if names[0] not in as_names(index):
         return False
     if not has_numbers or len(index) == 1:
         return True
@@ -158,6 +180,8 @@ def _places(have: tuple[str, ...], names: Names, argument: str) -> list[int] | N
     if names is None or names == have:
         return None
     if absent := [name for name in names if name not in places]:
+        if len(have) == len(names) and not are_telling(have):
+            return None
         raise ValueError(f"{argument} has no column {absent[0]!r}; the fit needs {listed(names)}")
     return [places[name] for name in names]
 
@@ -203,11 +227,11 @@ def matched(value: Foreign, names: Names, argument: str) -> Foreign:
     )
 
 
-def with_columns(frame: Foreign, names: tuple[str, ...], values: Array) -> Foreign:
+def with_columns(frame: object, names: tuple[str, ...], values: Array) -> Foreign:
     """The frame, with new values in these columns."""
     nw = _narwhals()
     table = nw.from_native(frame, eager_only=True)
-    keys = {str(key): key for key in table.columns}
+    keys = dict(zip(as_names(table.columns), table.columns, strict=True))
     return table.with_columns(
         nw.new_series(keys[name], each, backend=table.implementation)
         for name, each in zip(names, values.T, strict=True)

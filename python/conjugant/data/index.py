@@ -10,13 +10,19 @@ import numpy as np
 from conjugant._extras import optional
 from conjugant._storage import Stored
 from conjugant._typing import Array, ArrayLike, Foreign, Names, Positions, State
-from conjugant.data.names import as_names
+from conjugant.data.names import as_names, order_of, places_of
 
 
-def index_of(value: Foreign) -> Foreign:
+def index_of(value: object) -> Foreign:
     """The pandas index of the rows, or None."""
     index = getattr(value, "index", None)
     return index if hasattr(index, "get_indexer") else None
+
+
+def _shuffled(first: str, second: str) -> ValueError:
+    return ValueError(
+        f"{first} and {second} have the same index in different orders; align them with .loc"
+    )
 
 
 def require_same_order(**indexes: Foreign) -> None:
@@ -24,10 +30,23 @@ def require_same_order(**indexes: Foreign) -> None:
     given = [(name, index) for name, index in indexes.items() if hasattr(index, "get_indexer")]
     for (first, one), (second, two) in pairwise(given):
         if len(one) == len(two) and not one.equals(two) and set(one) == set(two):
-            raise ValueError(
-                f"{first} and {second} have the same index in different orders;"
-                " align them with .loc"
-            )
+            raise _shuffled(first, second)
+
+
+def require_same_batch(**batches: Foreign) -> None:
+    """Of the labels along a batch axis. Those that are text or groups must be the same.
+
+    Numbers and dates in a pandas index are those of rows, and go by position as rows do.
+    """
+    given = [(name, labels) for name, labels in batches.items() if labels is not None]
+    for (first, one), (second, two) in pairwise(given):
+        if all(hasattr(each, "get_indexer") and each.dtype.kind != "O" for each in (one, two)):
+            require_same_order(**{first: one, second: two})
+        elif (
+            len(one) == len(two)
+            and order_of(as_names(two), as_names(one), second, first) is not None
+        ):
+            raise _shuffled(first, second)
 
 
 def number_groups(groups: ArrayLike, name: str = "groups") -> tuple[Array, Positions]:
@@ -47,6 +66,9 @@ def number_groups(groups: ArrayLike, name: str = "groups") -> tuple[Array, Posit
     places = {label: place for place, label in enumerate(distinct)}
     members = np.fromiter(map(places.__getitem__, labels), np.intp, len(labels))
     are_tuples = bool(distinct) and isinstance(distinct[0], tuple)
+    for label in distinct if are_tuples else ():
+        if any(part is None or part != part for part in label):
+            raise ValueError(f"{name} has no label for row {(members == places[label]).argmax()}")
     return np.fromiter(distinct, object) if are_tuples else np.array(distinct), members
 
 
@@ -71,12 +93,18 @@ def _plain_level(level: Foreign) -> State:
     return {"name": level.name, "values": np.asarray(level)}
 
 
-def _pandas_level(state: State) -> Foreign:
+def _pandas_level(state: State) -> object:
     pd, values, name = optional("pandas", "formulas"), state["values"], state["name"]
     if "period" in state:
         return pd.PeriodIndex.from_ordinals(values, freq=state["period"], name=name)
     level = pd.Index(values, name=name)
     return level.tz_localize("UTC").tz_convert(state["zone"]) if "zone" in state else level
+
+
+def _is_label(entry: object) -> bool:
+    if isinstance(entry, tuple):
+        return any(map(_is_label, entry))
+    return isinstance(entry, str | np.datetime64) or hasattr(entry, "strftime")
 
 
 class Index(Stored):
@@ -94,7 +122,7 @@ class Index(Stored):
             labels.flags.writeable = False
 
     @classmethod
-    def of(cls, labels: Foreign) -> Self | None:
+    def of(cls, labels: object) -> Self | None:
         return None if labels is None else cls(labels)
 
     @classmethod
@@ -114,27 +142,28 @@ class Index(Stored):
     def _is_array(self) -> bool:
         return isinstance(self._labels, np.ndarray)
 
-    def require_order(self, other: Foreign, owner: str, argument: str) -> None:
-        """As `require_same_order`, for a pandas index that meets this one."""
-        own = optional("pandas", "formulas").Index(self.labels) if self._is_array else self.labels
-        require_same_order(**{owner: own, argument: other})
+    def require_order(self, other: object, owner: str, argument: str) -> None:
+        """For the labels of another batch that meets this one."""
+        require_same_batch(**{owner: self.labels, argument: other})
 
     def as_positions(self, selection: Foreign) -> Foreign:
-        """A NumPy index for a batch, from one that may be labels: text, dates or lists of them."""
-        entries = selection if isinstance(selection, list | tuple) else [selection]
-        if not any(isinstance(e, str | np.datetime64) or hasattr(e, "strftime") for e in entries):
+        """A NumPy index for a batch, from one that may have labels or be labels: text or dates."""
+        if (own := index_of(selection)) is not None and selection.dtype.kind == "b":
+            order = order_of(as_names(own), as_names(self.labels), "the mask", "the fit")
+            return ..., np.asarray(selection) if order is None else np.asarray(selection)[order]
+        if getattr(getattr(selection, "dtype", None), "kind", "i") in "OUM" and np.ndim(selection):
+            selection = list(selection)
+        if not isinstance(selection, list):
+            return (..., self._located(selection)) if _is_label(selection) else selection
+        if not any(map(_is_label, selection)):
             return selection
-        if isinstance(selection, list):
-            return ..., np.hstack([self._located(label) for label in selection])
-        return ..., self._located(selection)
+        return ..., np.hstack([self._located(label) for label in selection])
 
     def _located(self, label: object) -> Positions:
-        """Of dates, a year or a month gives all that lie in it."""
-        if not self._is_array:
-            return np.asarray(np.arange(len(self.labels))[self.labels.get_loc(label)])
-        if label not in (groups := self.labels.tolist()):
-            raise KeyError(f"there is no group {label!r}; the first ones are {groups[:5]}")
-        return np.asarray(groups.index(label))
+        """Of dates in a pandas index, a year or a month gives all that lie in it."""
+        if self._is_array:
+            return np.asarray(places_of(as_names(self.labels), "select")(as_names([label])[0]))
+        return np.asarray(np.arange(len(self.labels))[self.labels.get_loc(label)])
 
     def selected(self, positions: Positions) -> Self | None:
         """For the batch whose items came from these positions, if its last axis is still this."""

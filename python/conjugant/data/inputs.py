@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from conjugant._typing import Foreign
+from conjugant._typing import DataLike, Foreign
 from conjugant.data import frames
-from conjugant.data.index import index_of, require_same_order
+from conjugant.data.index import require_same_order
 from conjugant.data.names import listed
 from conjugant.data.parameters import PLAIN
 
@@ -16,8 +16,8 @@ PER_ROW = ("weights", "counts", "groups", "by")
 
 
 class Inputs(NamedTuple):
-    X: Foreign
-    Y: Foreign = None
+    X: DataLike
+    Y: DataLike = None
     weights: Foreign = None
     counts: Foreign = None
     groups: Foreign = None
@@ -25,6 +25,7 @@ class Inputs(NamedTuple):
     axis: int | None = None
     # What `resolved` finds:
     index: Foreign = None  # of the rows
+    batch_index: object = None  # of the last batch axis
     used: tuple[str, ...] = ()  # the columns that the options have named
 
     @property
@@ -35,24 +36,39 @@ class Inputs(NamedTuple):
     def resolved(self, x_name: str = "X") -> Inputs:
         """With standard containers, and columns in place of their names. Indexes must agree."""
         X, Y = frames.standard(self.X, x_name), frames.standard(self.Y, "Y")
+        indexes = {x_name: frames.row_index(X), "Y": frames.row_index(Y)}
+        index = indexes[x_name] if indexes["Y"] is None else indexes["Y"]
         options: dict[str, Foreign] = {}
         used: list[str] = []
         for option in PER_ROW:
-            value = getattr(self, option)
+            if (value := getattr(self, option)) is None:
+                continue
             if names := _named_columns(value, option, X, Y):
                 used += names
                 columns = [_column(name, option, X, Y) for name in names]
                 value = columns[0] if len(names) == 1 else _as_tuples(columns)
-            elif frames.is_frame(value) and option in ("groups", "by"):
-                value = _as_tuples([frames.column(value, n) for n in frames.names_of(value) or ()])
+            else:
+                are_labels, axes = option in ("groups", "by"), frames.axis_labels(value)
+                indexes[option] = axes[0 if are_labels else -1] if axes else None
+                if are_labels and frames.is_frame(value):
+                    value = _as_tuples(
+                        [frames.column(value, n) for n in frames.names_of(value) or ()]
+                    )
             options[option] = value
-        indexes = {x_name: frames.row_index(X), "Y": frames.row_index(Y)}
-        require_same_order(**indexes, **{name: index_of(v) for name, v in options.items()})
-        index = indexes[x_name] if indexes["Y"] is None else indexes["Y"]
+        require_same_order(**indexes)
         return Inputs(X, Y, axis=self.axis, index=index, used=tuple(used), **options)
 
 
-def _named_columns(value: Foreign, option: str, *tables: Foreign) -> list[str]:
+def table(X: object, Y: object, data: object) -> object:
+    """A call's second argument. Beside a formula, it may be given as `data=`."""
+    if data is None:
+        return Y
+    if Y is not None or not isinstance(X, str):
+        raise TypeError('data= is the frame of a formula, as in update("y ~ x", data=frame)')
+    return data
+
+
+def _named_columns(value: object, option: str, *tables: object) -> list[str]:
     """A string names a column. Groups may also be a list of columns."""
     if isinstance(value, str):
         return [value]
@@ -63,7 +79,7 @@ def _named_columns(value: Foreign, option: str, *tables: Foreign) -> list[str]:
     return value if are_names and len(set(value)) == len(value) else []
 
 
-def _column(name: str, option: str, *tables: Foreign) -> Foreign:
+def _column(name: str, option: str, *tables: object) -> object:
     have: list[str] = []
     for table in tables:
         names = () if frames.is_series(table) else frames.names_of(table) or ()
@@ -74,6 +90,7 @@ def _column(name: str, option: str, *tables: Foreign) -> Foreign:
     raise ValueError(f"{option} names the column {name!r}, but the data {found}")
 
 
-def _as_tuples(columns: list[Foreign]) -> Foreign:
-    values = [np.asarray(each).tolist() for each in columns]
+def _as_tuples(columns: list[Foreign]) -> object:
+    arrays = map(np.asarray, columns)
+    values = [list(each) if each.dtype.kind == "M" else each.tolist() for each in arrays]
     return np.fromiter(zip(*values, strict=True), object, len(values[0]))

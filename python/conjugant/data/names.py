@@ -2,21 +2,42 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from conjugant._arguments import as_positions
-from conjugant._storage import Stored, show
-from conjugant._typing import Array, Foreign, Names, Positions, Selection, State
+from conjugant._typing import Array, Foreign, Names, Positions, Selection
+
+
+def _as_name(label: object) -> str:
+    if isinstance(label, str):
+        return str(label)
+    if isinstance(label, tuple):
+        return ", ".join(map(_as_name, label))
+    label = label.astype("datetime64[us]").item() if isinstance(label, np.datetime64) else label
+    return str(label).removesuffix(" 00:00:00")
 
 
 def as_names(labels: Foreign) -> tuple[str, ...]:
-    """Labels as text. Those with several levels are joined by commas."""
-    if getattr(getattr(labels, "dtype", None), "kind", "") == "M":
-        labels = labels.astype(str)  # which leaves out times of midnight
-    entries = labels.tolist() if hasattr(labels, "tolist") else labels
-    return tuple([", ".join(map(str, e)) if type(e) is tuple else str(e) for e in entries])
+    """Labels as text. Several levels are joined by commas, and a time of midnight is left out."""
+    is_pandas = hasattr(labels, "get_indexer")  # whose own iteration is slow
+    return tuple(map(_as_name, labels.tolist() if is_pandas else labels))
+
+
+def places_of(names: Names, argument: str) -> Callable[[str], int]:
+    """Looks up a name, which must occur once."""
+    places = {name: place for place, name in enumerate(names or ())}
+
+    def place_of(name: str) -> int:
+        if name not in places:
+            known = f"the labels are {listed(names)}" if names else "there are no labels"
+            raise ValueError(f"{argument} has the label {name!r}, but {known}")
+        if names and len(places) < len(names) and names.count(name) > 1:
+            raise ValueError(f"{argument} has the label {name!r}, which several entries share")
+        return places[name]
+
+    return place_of
 
 
 def are_telling(names: Names) -> bool:
@@ -63,11 +84,7 @@ def flattened(rows: Names, cols: Names, shape: Sequence[int]) -> Names:
     """The names of a matrix's entries in row-major order. One column has those of its rows."""
     if shape[1] == 1 or shape[0] == 1:
         return rows if shape[1] == 1 and (rows or shape[0] > 1) else cols
-    if rows is None and cols is None:
-        return None
-    return tuple(
-        f"{row}, {col}" for row in rows or range(shape[0]) for col in cols or range(shape[1])
-    )
+    return rows and cols and tuple(f"{row}, {col}" for row in rows for col in cols)
 
 
 def _holds_text(entries: Foreign) -> bool:
@@ -81,30 +98,7 @@ def _holds_text(entries: Foreign) -> bool:
 def positions_of(selection: Selection, length: int, names: Names, argument: str) -> Positions:
     """As `as_positions`, where text is looked up among the names."""
     entries: Foreign = [selection] if isinstance(selection, str) else selection
-    is_text = _holds_text(entries)
-    if is_text:
-        places = {name: place for place, name in enumerate(names or ())}
-        for entry in entries:
-            if isinstance(entry, str) and entry not in places:
-                known = f"the labels are {listed(names)}" if names else "there are no labels"
-                raise ValueError(f"{argument} has the label {entry!r}, but {known}")
-        entries = [places[entry] if isinstance(entry, str) else entry for entry in entries]
+    if _holds_text(entries):
+        place_of = places_of(names, argument)
+        entries = [place_of(entry) if isinstance(entry, str) else entry for entry in entries]
     return as_positions(entries, length, argument)
-
-
-class Labelled(Stored):
-    """An array with the names of its last axes, and the pandas index of the axis before them."""
-
-    __slots__ = ("index", "labels", "values")
-
-    def __init__(self, values: Array, labels: tuple[Names, ...], index: Foreign = None) -> None:
-        self.values, self.labels, self.index = values, labels, index
-
-    def __array__(self, dtype: Foreign = None, copy: bool | None = None) -> Array:
-        return np.array(self.values, dtype=dtype, copy=copy)
-
-    def _state(self) -> State:
-        return {"values": self.values, "labels": self.labels}
-
-    def __repr__(self) -> str:
-        return show(self.values)

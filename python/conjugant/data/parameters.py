@@ -9,10 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from conjugant._arguments import as_real
-from conjugant._typing import Foreign, Names
+from conjugant._typing import DataLike, Foreign, Names
 from conjugant.data import frames
-from conjugant.data.index import Index, require_same_order
-from conjugant.data.names import Labelled, are_telling, as_names, order_of, taken
+from conjugant.data.index import Index, require_same_batch
+from conjugant.data.labelled import Labelled
+from conjugant.data.names import are_telling, as_names, order_of, taken
 
 PLAIN = frozenset({np.ndarray, np.float64, float, int, type(None)})
 
@@ -33,7 +34,7 @@ def may_have_labels(first: object, second: object = None, third: object = None) 
     )
 
 
-def labelled(value: Foreign, ndim: int, argument: str) -> Labelled | None:
+def labelled(value: object, ndim: int, argument: str) -> Labelled | None:
     """An array with labels, of which the last `ndim` axes are the event. None if it has none."""
     if isinstance(value, Labelled):
         return value
@@ -42,15 +43,15 @@ def labelled(value: Foreign, ndim: int, argument: str) -> Labelled | None:
         values = frames.matched(columns, None, argument)
         return Labelled(values, (frames.names_of(columns),), frames.row_index(columns))
     if isinstance(value, list | tuple):
-        return frames.stacked(value, ndim, argument) or (
-            frames.stacked(value, 1, argument) if ndim == 2 else None
-        )
+        return frames.stacked(value, argument, has_named_rows=ndim == 2) if ndim else None
     if not (axes := frames.axis_labels(value)):
         return None
     ndim = min(ndim, len(axes))  # a series may stand for a matrix's one row
     index, *event = [None, *axes][-ndim - 1 :]
     labels = tuple(None if each is None else as_names(each) for each in event)
-    return Labelled(as_real(value, argument), labels, index if hasattr(index, "equals") else None)
+    return Labelled(
+        as_real(value, argument), labels, np.array(index) if isinstance(index, list) else index
+    )
 
 
 def _labels_of(value: Foreign, axes: str, argument: str) -> tuple[Foreign, tuple[Names, ...]]:
@@ -93,7 +94,7 @@ def matched_parameters(
         elif orders and orders[0] is not None:
             value = value.reordered(orders[0])
         values.append(value)
-    require_same_order(**indexes)
+    require_same_batch(**indexes)
     return values, names, next((index for index in indexes.values() if index is not None), None)
 
 
@@ -104,7 +105,7 @@ def read_labels(event: str, /, **given: tuple[Foreign, str]) -> tuple[list[Forei
     return values, Labels(axes, Index.of(index)) if any(axes) or index is not None else None
 
 
-def batch_labels(*parameters: Foreign) -> Labels | None:
+def batch_labels(*parameters: object) -> Labels | None:
     """Of a family of single numbers, all of whose parameters' axes are batch axes."""
     for value in parameters:
         if type(value) not in PLAIN:
@@ -113,12 +114,12 @@ def batch_labels(*parameters: Foreign) -> Labels | None:
         return None
     each = [frames.axis_labels(value)[::-1] for value in parameters]
     for along in zip_longest(*each):
-        require_same_order(**{f"parameter {i + 1}": index for i, index in enumerate(along)})
+        require_same_batch(**{f"parameter {i + 1}": index for i, index in enumerate(along)})
     last = [axes[0] for axes in each if axes and hasattr(axes[0], "equals")]
     return Labels((), Index(max(last, key=len))) if last else None
 
 
-def aligned(value: Foreign, labels: tuple[Names, ...], argument: str, axes: str = "") -> Foreign:
+def aligned(value: object, labels: tuple[Names, ...], argument: str, axes: str = "") -> Foreign:
     """One value in the order of these labels. `axes` are letters as above, by default distinct."""
     if not any(labels) or not may_have_labels(value):
         return value
@@ -127,12 +128,12 @@ def aligned(value: Foreign, labels: tuple[Names, ...], argument: str, axes: str 
     return matched_parameters(known, **{argument: (value, axes)})[0][0]
 
 
-def aligned_points(x: Foreign, labels: Labels, argument: str, axes: str = "") -> Foreign:
+def aligned_points(x: DataLike, labels: Labels, argument: str, axes: str = "") -> Foreign:
     """Points of a labelled distribution. Those of a vector may be a table with further columns."""
     if type(x) in PLAIN:
         return x
 
-    def require_order(index: Foreign) -> None:
+    def require_order(index: object) -> None:
         if labels.batch and index is not None:
             labels.batch.require_order(index, "the distribution", argument)
 

@@ -13,23 +13,29 @@ import numpy as np
 
 from conjugant._arguments import as_real, require_finite_table, whole_number
 from conjugant._storage import StoredRecord
-from conjugant._typing import Array, Foreign, Names
+from conjugant._typing import Array, DataLike, Names
 from conjugant.data import frames
 from conjugant.data.columns import NO_COLUMNS, Columns
 from conjugant.data.formula import Formula
 from conjugant.data.inputs import Inputs
-from conjugant.data.names import Labelled
+from conjugant.data.labelled import Labelled
 from conjugant.data.parameters import PLAIN, aligned, labelled
 from conjugant.data.rows import Data, Rows, Wording, as_data
 
 
-def _own_names(table: Foreign, used: tuple[str, ...]) -> Names:
+def _own_names(table: object, used: tuple[str, ...]) -> Names:
     """The table's columns, without those that hold weights, counts or groups."""
     names = frames.names_of(table)
     return tuple(name for name in names if name not in used) if names and used else names
 
 
-def _row_labels(value: Foreign, name: str, count: int) -> Array | None:
+def _runs_down_columns(inputs: Inputs) -> bool:
+    """Whether the observations of a scalar model's table lie along another axis than its last."""
+    last = inputs.X.values.ndim - 1 if isinstance(inputs.X, Labelled) else 1
+    return not frames.is_series(inputs.X) and inputs.axis not in (None, -1, last)
+
+
+def _row_labels(value: object, name: str, count: int) -> Array | None:
     if value is None:
         return None
     if (labels := np.asarray(value)).shape != (count,):
@@ -59,7 +65,7 @@ class Reader(StoredRecord):
         columns, inputs = self._learn(self._resolved(inputs))
         return (self if columns is NO_COLUMNS else replace(self, columns=columns)), inputs
 
-    def learnt_from_new(self, X_new: Foreign, used: tuple[str, ...]) -> Self:
+    def learnt_from_new(self, X_new: DataLike, used: tuple[str, ...]) -> Self:
         """With the names of rows to predict, where there has been no data."""
         names = _own_names(frames.standard(X_new, "X_new"), used)
         return replace(self, columns=Columns(names, None)) if names else self
@@ -76,13 +82,15 @@ class Reader(StoredRecord):
         if self.columns is not NO_COLUMNS:
             rows = rows._replace(wording=self.wording())
         if inputs.weights is inputs.counts is inputs.groups is inputs.by is inputs.index is None:
-            return Data(rows)
+            return Data(rows, None, None, None, inputs.batch_index)
         n = rows.length
         groups, by = _row_labels(inputs.groups, "groups", n), _row_labels(inputs.by, "by", n)
         index = inputs.index if inputs.index is not None and len(inputs.index) == n else None
-        return Data(rows.weighted(inputs.weights, inputs.counts), groups, by, index)
+        return Data(
+            rows.weighted(inputs.weights, inputs.counts), groups, by, index, inputs.batch_index
+        )
 
-    def read_new(self, X_new: Foreign, size: int | None, groups: Foreign) -> tuple[Data, bool]:
+    def read_new(self, X_new: DataLike, size: int | None, groups: object) -> tuple[Data, bool]:
         """Rows to predict, without responses; and whether the user sees an axis for them."""
         if X_new is not None:
             raise TypeError("this model has no predictors; use size= for several new rows")
@@ -157,8 +165,7 @@ class ScalarReader(Reader):
         return IN_SMALL_X
 
     def _names_in(self, inputs: Inputs) -> tuple[Names, Names]:
-        has_columns = inputs.axis in (0, -2) and not frames.is_series(inputs.X)
-        return super()._names_in(inputs) if has_columns else (None, None)
+        return super()._names_in(inputs) if _runs_down_columns(inputs) else (None, None)
 
     def _resolved(self, inputs: Inputs) -> Inputs:
         """A list of series is a batch of data sets, whose indexes have nothing in common."""
@@ -176,14 +183,13 @@ class ScalarReader(Reader):
             return inputs._replace(X=frames.matched(frames.column(x, own[0]), None, "x"))
         if inputs.axis is None and frames.is_frame(x):
             raise ValueError("x is a data frame: give one column, or axis=0 for a fit to each")
-        if names and own and inputs.axis not in (0, -2):
+        values = frames.matched(x, names or own, "x")
+        if _runs_down_columns(inputs):
+            index = inputs.index if inputs.axis in (-2, np.ndim(values) - 2) else None
+            return inputs._replace(X=values, index=index, batch_index=names or own)
+        if names and own:
             raise ValueError("the fit has one item for each column of a frame, so give axis=0")
-        return inputs._replace(X=frames.matched(x, names or own, "x"))
-
-    def read(self, inputs: Inputs) -> Data:
-        if inputs.index is None or inputs.axis in (0, -2) or np.ndim(inputs.X) < 2:
-            return super().read(inputs)
-        return super().read(inputs._replace(index=None))._replace(batch_index=inputs.index)
+        return inputs._replace(X=values, index=None, batch_index=inputs.index)
 
     def _rows(self, inputs: Inputs) -> Rows:
         x, axis = np.atleast_1d(self._only_array(inputs)), inputs.axis
@@ -242,7 +248,7 @@ class RegressionReader(Reader):
             )
         return Rows(x, y)
 
-    def read_new(self, X_new: Foreign, size: int | None, groups: Foreign) -> tuple[Data, bool]:
+    def read_new(self, X_new: DataLike, size: int | None, groups: object) -> tuple[Data, bool]:
         if X_new is None or size is not None:
             raise TypeError("a regression predicts at X_new, which also gives the number of rows")
         inputs = Inputs(X_new, groups=groups)

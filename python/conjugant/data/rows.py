@@ -183,7 +183,7 @@ class Data(NamedTuple):
     groups: Array | None = None  # (n,): within which the rows are correlated
     by: Array | None = None  # (n,): each of which gets its own fit
     index: Foreign = None  # of the rows, in pandas
-    batch_index: Foreign = None  # of the last batch axis
+    batch_index: object = None  # of the last batch axis
 
     @classmethod
     def concatenate(cls, parts: Sequence[Data]) -> Data:

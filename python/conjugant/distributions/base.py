@@ -13,7 +13,7 @@ from conjugant import _core
 from conjugant._arguments import as_shape, random_key
 from conjugant._memory import require_memory
 from conjugant._storage import Stored, shallow_copy, show
-from conjugant._typing import Array, ArrayLike, Foreign, Names, Seed, Shape, Size, State
+from conjugant._typing import Array, ArrayLike, DataLike, Foreign, Names, Seed, Shape, Size, State
 from conjugant.covariance import read_back
 from conjugant.data.index import Index
 from conjugant.data.names import as_names, listed
@@ -139,7 +139,9 @@ class Family(Parametrised):
                 raise ValueError(
                     f"index has {len(index)} labels, but the batch has shape {self.batch_shape}"
                 )
-            index = Index(index if hasattr(index, "get_indexer") else np.array(index))
+            index = Index(
+                index if hasattr(index, "get_indexer") else np.array(index), are_groups=False
+            )
         return shallow_copy(self, _labels=Labels(axes, index) if any(axes) or index else None)
 
     def _passed_on(self, result: F, *labels: Names) -> F:
@@ -156,7 +158,7 @@ class Family(Parametrised):
         names = self._labels and self._labels.axes[-1]
         return result.with_labels(index=names) if names else result
 
-    def _points(self, x: Foreign, name: str = "x") -> Foreign:
+    def _points(self, x: DataLike, name: str = "x") -> Foreign:
         return x if self._labels is None else aligned_points(x, self._labels, name, self._axes)
 
     def _state(self) -> State:

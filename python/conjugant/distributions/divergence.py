@@ -11,7 +11,7 @@ from conjugant._arguments import broadcast_batches, require
 from conjugant._core import Factor, gamma_drop
 from conjugant._typing import Array, Foreign
 from conjugant.covariance import wrap
-from conjugant.data.index import require_same_order
+from conjugant.data.index import require_same_batch
 from conjugant.data.names import order_of, taken
 from conjugant.distributions.base import Distribution, Family, filled, quiet
 from conjugant.distributions.conjugate_priors import (
@@ -133,7 +133,7 @@ _CLOSED_FORMS: list[tuple[type, type, Callable[..., Array]]] = [
 
 def _in_order_of(p: Family, q: Foreign) -> Foreign:
     """q, with its entries in the order of p's labels."""
-    require_same_order(p=p.index, q=q.index)
+    require_same_batch(p=p.index, q=q.index)
     orders = [order_of(*pair, "q", "p") for pair in zip(q.labels, p.labels, strict=True)]
     if all(order is None for order in orders):
         return q

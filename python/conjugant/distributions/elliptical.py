@@ -30,7 +30,7 @@ def selected(selection: Selection, length: int, labels: Names, name: str) -> Pos
     return positions
 
 
-def _map(matrix: Foreign, name: str, axes: str, labels: Names) -> tuple[Foreign, Names]:
+def _map(matrix: object, name: str, axes: str, labels: Names) -> tuple[Foreign, Names]:
     """A linear map with its axis "i" in the order of these labels, and the labels of its "o"."""
     if not may_have_labels(matrix):
         return matrix, None

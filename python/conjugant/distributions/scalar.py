@@ -30,7 +30,7 @@ class ScalarDistribution(Distribution):
 
     def icdf(self, prob: ArrayLike) -> Array:
         """The quantile: the x at which `cdf` equals prob."""
-        lower = probability(prob, "prob")
+        lower = probability(prob if self._labels is None else self._points(prob, "prob"), "prob")
         return self._quantiles(lower, 1 - lower)
 
     def median(self) -> Array:
@@ -38,7 +38,9 @@ class ScalarDistribution(Distribution):
 
     def interval(self, prob: ArrayLike) -> tuple[Array, Array]:
         """(low, high), with probability prob between them and equal tails outside."""
-        tail = (1 - probability(prob, "prob")) / 2
+        tail = (
+            1 - probability(prob if self._labels is None else self._points(prob, "prob"), "prob")
+        ) / 2
         return self._quantiles(tail, 1 - tail), self._quantiles(1 - tail, tail)
 
     @quiet
@@ -47,7 +49,9 @@ class ScalarDistribution(Distribution):
 
         Under one peak, that is where the density is highest.
         """
-        outside = np.asarray(1 - probability(prob, "prob"))
+        outside = np.asarray(
+            1 - probability(prob if self._labels is None else self._points(prob, "prob"), "prob")
+        )
 
         def ends(logit: ArrayLike) -> tuple[Array, Array]:
             below, above = outside / (1 + np.exp(np.negative(logit))), outside / (1 + np.exp(logit))

@@ -10,7 +10,7 @@ from conjugant._arguments import as_real, finite
 from conjugant._typing import Foreign, Names
 from conjugant.correlation import Intraclass, Markov
 from conjugant.covariance import Covariance, PositiveDefinite, positive_definite
-from conjugant.data.names import Labelled
+from conjugant.data.labelled import Labelled
 from conjugant.data.parameters import labelled, matched_parameters, may_have_labels
 from conjugant.dependence.base import Dependence
 from conjugant.dependence.independent import IndependentRows
@@ -40,33 +40,39 @@ INDEPENDENT = IndependentRows()
 
 
 class Argument(NamedTuple, Generic[B]):
-    kept: Foreign  # what the model stores and gives back
+    kept: object  # what the model stores and gives back
     belief: B
     labels: tuple[Names, ...] = ()  # of each event axis
+    batch: object = None  # the labels of the last batch axis
 
 
-def read_coef(value: Foreign, name: str, is_row: bool = False) -> Argument[CoefBelief]:
+def read_coef(value: object, name: str, is_row: bool = False) -> Argument[CoefBelief]:
     """A matrix or its normal prior. A vector is one column, or else the one row."""
     if value is None:
         return Argument(None, VAGUE)
     if isinstance(value, MatrixNormal) and not is_row:
         belief = KroneckerCoef(value.location, value.row_factor, value.col_factor)
-        return Argument(value, belief, value.labels)
+        return Argument(value, belief, value.labels, value.index)
     if isinstance(value, MultivariateNormal):
-        return Argument(value, DenseCoef(value.location, value.row_factor), value.labels)
+        return Argument(
+            value, DenseCoef(value.location, value.row_factor), value.labels, value.index
+        )
     if isinstance(value, Parametrised):
         families = "a MultivariateNormal" if is_row else "a MatrixNormal or a MultivariateNormal"
         raise TypeError(f"the prior of {name} must be {families}, but is a {type(value).__name__}")
     found = labelled(value, 1 if is_row else 2, name) if may_have_labels(value) else None
     array, labels = (as_real(value, name), ()) if found is None else (found.values, found.labels)
+    index = found and found.index
     if is_row:
         array = finite(array, name, 1)
-        kept = Labelled(array, labels) if labels else array
-        return Argument(kept, KnownCoef(array[..., None, :]), labels and (None, *labels))
+        kept = Labelled(array, labels, index) if labels else array
+        return Argument(kept, KnownCoef(array[..., None, :]), labels and (None, *labels), index)
     if array.ndim < 2:
         array, labels = array.reshape(-1, 1), labels and (*labels, None)
     array, labels = finite(array, name, 2), labels and (None, *labels)[-2:]
-    return Argument(Labelled(array, labels) if labels else array, KnownCoef(array), labels)
+    return Argument(
+        Labelled(array, labels, index) if labels else array, KnownCoef(array), labels, index
+    )
 
 
 def read_matrix(value: Foreign, name: str, size: int | None = None) -> Argument[KnownCov]:
@@ -81,7 +87,7 @@ def read_matrix(value: Foreign, name: str, size: int | None = None) -> Argument[
     return Argument(kept, KnownCov(factor), (names,))
 
 
-def read_cov(value: Foreign, name: str) -> Argument[CovBelief]:
+def read_cov(value: object, name: str) -> Argument[CovBelief]:
     """A covariance or its prior. For one response, it may be a variance or an inverse gamma."""
     if value is None or (isinstance(value, str) and value == "vague"):
         return Argument(value, VAGUE)
@@ -92,7 +98,7 @@ def read_cov(value: Foreign, name: str) -> Argument[CovBelief]:
         if isinstance(prior, InverseGamma):
             prior = InverseWishart(2 * prior.shape, np.asarray(2 * prior.scale)[..., None, None])
         belief = InverseWishartCov(np.asarray(prior.df), prior.scale_factor)
-        return Argument(value, belief, prior.labels[:1])
+        return Argument(value, belief, prior.labels[:1], value.index)
     if isinstance(value, Parametrised):
         raise TypeError(
             f"the prior of {name} must be an InverseWishart, but is a {type(value).__name__}"
@@ -120,10 +126,10 @@ def read_joint(prior: ConjugatePrior) -> tuple[Argument[CoefBelief], Argument[Co
     labels = (None, None, *prior.labels)[-2:]
     coef = ConjugateCoef(prior.location, prior.row_factor)
     cov = InverseWishartCov(np.asarray(prior.noise.df), prior.noise.scale_factor)
-    return Argument(None, coef, labels), Argument(None, cov, labels[1:])
+    return Argument(None, coef, labels, prior.index), Argument(None, cov, labels[1:])
 
 
-def read_rows(row_cov: Foreign) -> Argument[Dependence]:
+def read_rows(row_cov: object) -> Argument[Dependence]:
     if row_cov is None:
         return Argument(None, INDEPENDENT)
     if isinstance(row_cov, Markov | Intraclass):
@@ -133,5 +139,5 @@ def read_rows(row_cov: Foreign) -> Argument[Dependence]:
         raise TypeError(
             "row_cov must be a matrix, Markov or Intraclass; only their rho can have a prior"
         )
-    kept, belief, [names] = read_matrix(row_cov, "row_cov")
+    kept, belief, [names], _ = read_matrix(row_cov, "row_cov")
     return Argument(kept, KnownRows(Covariance.of_factor(belief.factor, names)))

@@ -8,6 +8,7 @@ from typing import Self
 from conjugant import _factors
 from conjugant._storage import StoredRecord
 from conjugant._typing import BatchChange, Names, Shape
+from conjugant.data.index import Index, require_same_batch
 from conjugant.data.names import are_telling, flattened, order_of
 from conjugant.dependence.base import Dependence
 from conjugant.distributions.conjugate_priors import ConjugatePrior
@@ -27,6 +28,7 @@ from conjugant.engine.beliefs import (
 from conjugant.inference.arguments import Argument, read_joint
 
 INTERCEPT = "Intercept"
+ALIASES = ("intercept", "(intercept)", "const", "constant")  # as R and statsmodels name it
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,6 +46,8 @@ class Spec(StoredRecord):
     coef_name: str = "coef"
     cov_name: str = "cov"
     is_chi_squared: bool = False
+    batch_index: Index | None = None  # of the priors and values
+    _not_compared = ("batch_index",)
 
     @classmethod
     def of(
@@ -60,7 +64,15 @@ class Spec(StoredRecord):
         """A joint prior stands in for the other two."""
         coef, cov = (coef, cov) if prior is None else read_joint(prior)
         coef_labels, cov_labels = (each if any(each) else () for each in (coef.labels, cov.labels))
-        names = coef_name, cov_name, is_chi_squared
+        index = cov.batch if coef.batch is None else coef.batch
+        if index is not None:
+            require_same_batch(**{coef_name: coef.batch, cov_name: cov.batch})
+        names = (
+            coef_name,
+            cov_name,
+            is_chi_squared,
+            None if index is None else Index(index, None, False),
+        )
         return cls(coef.belief, cov.belief, dependence, intercept, coef_labels, cov_labels, *names)
 
     @property
@@ -98,7 +110,7 @@ class Spec(StoredRecord):
             self.cov.map_batch(change),
             self.dependence.map_batch(change),
         )
-        return replace(self, coef=coef, cov=cov, dependence=dependence)
+        return replace(self, coef=coef, cov=cov, dependence=dependence, batch_index=None)
 
     def covered_shape(self, q: int, p: int) -> Shape:
         """That of the rows of B which are not flat. It raises unless these widths suit."""
@@ -133,7 +145,7 @@ class Spec(StoredRecord):
         rows, cols = _unflattened(given[0], shape, q) if is_dense else given
         rows = _with_intercept(rows, predictors) if covers_intercept else rows
         [variances] = self.cov_labels or (None,)
-        if predictors is None and q and rows and are_telling(rows):
+        if predictors is None and q and rows and are_telling(_slopes(rows)):
             predictors = tuple(name for name in rows if name != INTERCEPT or not covers_intercept)
         responses = responses or next(filter(are_telling, (cols, variances)), None)
 
@@ -144,7 +156,9 @@ class Spec(StoredRecord):
             entries = given[0] if shape[0] > 1 < p else flattened(rows, cols, shape)
             orders = order_of(entries, flattened(wanted, responses, shape), name, "the data"), None
         else:
-            are_positions = not are_telling(predictors) and set(rows or ()) != set(wanted or ())
+            are_positions = set(rows or ()) != set(wanted or ()) and not (
+                are_telling(predictors) and are_telling(_slopes(rows))
+            )
             orders = (
                 order_of(rows, None if are_positions else wanted, name, "the data"),
                 order_of(cols, responses, name, "the data"),
@@ -165,9 +179,15 @@ def _unflattened(entries: Names, shape: Shape, q: int) -> tuple[Names, Names]:
     return (rows, cols) if (len(rows), len(cols)) == shape else (None, None)
 
 
+def _slopes(rows: Names) -> Names:
+    return rows and tuple(name for name in rows if name != INTERCEPT)
+
+
 def _with_intercept(rows: Names, predictors: Names) -> Names:
-    """The intercept may have any name, such as "const": it is the one that is no predictor."""
-    if not rows or INTERCEPT in rows or not are_telling(rows):
+    """Under its usual name. Rows that name no intercept meet plain data by position."""
+    if rows is None or INTERCEPT in rows:
         return rows
-    others = [name for name in rows if name not in predictors] if predictors else rows[:1]
-    return tuple(INTERCEPT if [name] == list(others) else name for name in rows)
+    others = [name for name in rows if name.lower() in ALIASES and name not in (predictors or ())]
+    if not others:
+        return rows if predictors else None
+    return tuple(INTERCEPT if name == others[0] else name for name in rows)

@@ -9,15 +9,15 @@ from typing import ClassVar
 import numpy as np
 
 from conjugant._arguments import as_shape, whole_number
-from conjugant._typing import Array, ArrayLike, Foreign, Names, Seed, Size
+from conjugant._typing import Array, ArrayLike, DataLike, Foreign, Names, Seed, Size
 from conjugant._warnings import warn
 from conjugant.data.blocks import Blocks
 from conjugant.data.columns import Columns
-from conjugant.data.index import Index, names_in
-from conjugant.data.inputs import Inputs
+from conjugant.data.index import names_in
+from conjugant.data.inputs import Inputs, table
 from conjugant.data.parameters import matched_parameters
 from conjugant.data.readers import Reader
-from conjugant.data.rows import Data
+from conjugant.data.rows import Data, Rows
 from conjugant.dependence.independent import Independent
 from conjugant.distributions.base import Parametrised
 from conjugant.engine.moments import Moments
@@ -86,9 +86,10 @@ class Model(Parametrised):
 
     def update(
         self,
-        X: Foreign,
-        Y: Foreign = None,
+        X: DataLike,
+        Y: DataLike = None,
         *,
+        data: DataLike = None,
         weights: ArrayLike | None = None,
         counts: ArrayLike | None = None,
         forget: float = 1.0,
@@ -100,6 +101,8 @@ class Model(Parametrised):
 
         Parameters
         ----------
+        data : frame, optional
+            That of a formula, if it is not the second argument.
         weights : array_like, (..., n), or str, optional
             A row of weight w has covariance Σ/w, and still adds 1 to the degrees of freedom. Here
             and below, a string names a column of the data.
@@ -121,23 +124,27 @@ class Model(Parametrised):
         """
         if forget != 1:
             check_forget(forget, self._spec.dependence)
-        reader, inputs = self._learnt(Inputs(X, Y, weights, counts, groups, by, axis))
+        reader, inputs = self._learnt(
+            Inputs(X, table(X, Y, data), weights, counts, groups, by, axis)
+        )
         if reader.is_lazy(inputs):
             blocks = Blocks(inputs, reader.data_axes)
             setting = self._setting(reader, *reader.widths(reader.read(blocks.no_rows()).rows))
             setting.require_exact()
             tally = tally_of_blocks(blocks, reader.read, setting.dependence, None, forget)
-            return Fit(setting, tally.statistics, Index.of(tally.groups))
-        setting, data = self._read(reader, inputs)
+            return Fit(setting, tally.statistics, batch_index(setting, None, tally.groups))
+        setting, read = self._read(reader, inputs)
         setting.require_exact()
-        statistics, labels, _ = Tally.of(setting.dependence, data, forget)
-        index = batch_index(setting, data, labels)
-        return self._fit_type(setting, statistics, index, (data,) if forget == 1 else None)
+        statistics, labels, _ = Tally.of(setting.dependence, read, forget)
+        index = batch_index(setting, read, labels)
+        return self._fit_type(setting, statistics, index, (read,) if forget == 1 else None)
 
-    def _from_summary(self, n: ArrayLike, mean: Foreign, scatter: Foreign, p: int | None) -> Fit:
+    def _from_summary(self, n: ArrayLike, mean: object, scatter: object, p: int | None) -> Fit:
         """Of the columns [X Y], whose last p are the responses. With None, all of them are."""
         self._spec.dependence.require_independent("summary statistics")
-        (mean, scatter), names, _ = matched_parameters(mean=(mean, "r"), scatter=(scatter, "rr"))
+        (n, mean, scatter), names, labels_of_batch = matched_parameters(
+            n=(n, ""), mean=(mean, "r"), scatter=(scatter, "rr")
+        )
         moments = Moments.of_summary(n, mean, scatter)
         size, labels = moments.width - 1, names.get("r")
         if p is not None and p > size:
@@ -154,13 +161,19 @@ class Model(Parametrised):
             raise TypeError(
                 "scatter is needed, unless the covariance is known and there are no predictors"
             )
-        return Fit(setting, Independent(moments.packed, scatter is not None))
+        outline = Data(Rows.of_responses(moments.packed), batch_index=labels_of_batch)
+        return Fit(
+            setting,
+            Independent(moments.packed, scatter is not None),
+            batch_index(setting, outline, None),
+        )
 
     def sample(
         self,
-        X: Foreign,
-        Y: Foreign = None,
+        X: DataLike,
+        Y: DataLike = None,
         *,
+        data: DataLike = None,
         draws: int = 1000,
         chains: int = 4,
         warmup: int = 250,
@@ -195,22 +208,24 @@ class Model(Parametrised):
         -------
         Draws
         """
-        setting, data = self._read(*self._learnt(Inputs(X, Y, weights, counts, groups, by, axis)))
+        setting, read = self._read(
+            *self._learnt(Inputs(X, table(X, Y, data), weights, counts, groups, by, axis))
+        )
         schedule = Schedule(draws, chains, warmup, thin, progress, rng)
-        run = sampling.sample(setting, data, schedule, starts_of(setting, init))
-        index, axes = batch_index(setting, data, run.tally and run.tally.groups), setting.axes
+        run = sampling.sample(setting, read, schedule, starts_of(setting, init))
+        index, axes = batch_index(setting, read, run.tally and run.tally.groups), setting.axes
         if "rho" in run.values:
             axes["rho"] = ()
         leading = (schedule.chains, schedule.draws, *run.batch)
         if "missing" in run.values:
-            axes["missing"] = (("missing_entry", missing_names(setting, data, run.batch)),)
+            axes["missing"] = (("missing_entry", missing_names(setting, read, run.batch)),)
         known = {
             name: np.broadcast_to(v, leading + v.shape[-2:]) for name, v in setting.known().items()
         }
         checked = {} if run.are_independent else self._identified(setting.view.present(run.values))
         return self._draws(  # type: ignore[return-value]
             setting,
-            data,
+            read,
             run,
             values=setting.view.present(known | run.values),
             axes=axes,
@@ -244,9 +259,10 @@ class Model(Parametrised):
 
     def find_map(
         self,
-        X: Foreign,
-        Y: Foreign = None,
+        X: DataLike,
+        Y: DataLike = None,
         *,
+        data: DataLike = None,
         weights: ArrayLike | None = None,
         counts: ArrayLike | None = None,
         groups: ArrayLike | None = None,
@@ -257,8 +273,10 @@ class Model(Parametrised):
 
         The arguments are those of `update`.
         """
-        setting, data = self._read(*self._learnt(Inputs(X, Y, weights, counts, groups, by, axis)))
-        (values, trace), labels = sampling.find_mode(setting, data)
+        setting, read = self._read(
+            *self._learnt(Inputs(X, table(X, Y, data), weights, counts, groups, by, axis))
+        )
+        (values, trace), labels = sampling.find_mode(setting, read)
         method = "found exactly" if trace is None else "by iterated conditional modes"
         shown, axes = setting.view.present(setting.known() | values), setting.axes
         return Estimate(
@@ -266,14 +284,15 @@ class Model(Parametrised):
             axes | {"rho": ()} if "rho" in values else axes,
             method,
             trace,
-            batch_index(setting, data, labels),
+            batch_index(setting, read, labels),
         )
 
     def filter(
         self,
-        X: Foreign,
-        Y: Foreign = None,
+        X: DataLike,
+        Y: DataLike = None,
         *,
+        data: DataLike = None,
         window: int | None = None,
         forget: float = 1.0,
         weights: ArrayLike | None = None,
@@ -297,16 +316,19 @@ class Model(Parametrised):
         Filtered
         """
         check_forget(forget, self._spec.dependence)
-        setting, data = self._read(*self._learnt(Inputs(X, Y, weights, None, groups, None, axis)))
+        setting, read = self._read(
+            *self._learnt(Inputs(X, table(X, Y, data), weights, None, groups, None, axis))
+        )
         setting.require_exact()
+        batch_index(setting, read, None)  # for its checks
         window = None if window is None else whole_number(window, "window", 1)
-        labels = None if data.groups is None else data.groups.copy()
+        labels = None if read.groups is None else read.groups.copy()
         return Filtered(
-            setting, Data(own_copy(data.rows), labels, None, data.index), window, forget
+            setting, Data(own_copy(read.rows), labels, None, read.index), window, forget
         )
 
     def _before_data(
-        self, X_new: Foreign, size: int | None, groups: Foreign
+        self, X_new: DataLike, size: int | None, groups: object
     ) -> tuple[Setting, Data, bool]:
         """For rows that the prior alone predicts."""
         spec = self._spec
@@ -323,7 +345,7 @@ class Model(Parametrised):
 
     def predictive(
         self,
-        X_new: Foreign = None,
+        X_new: DataLike = None,
         *,
         joint: bool = False,
         size: int | None = None,
@@ -339,7 +361,7 @@ class Model(Parametrised):
         return predictive_of(setting, posterior, statistics, new, link, has_axis, joint, None)
 
     def _simulate(
-        self, X: Foreign, n: int | None, size: Size, groups: Foreign, rng: Seed
+        self, X: DataLike, n: int | None, size: Size, groups: object, rng: Seed
     ) -> dict[str, Array]:
         (setting, new, _), rng = self._before_data(X, n, groups), np.random.default_rng(rng)
         values = draw_parameters(setting, as_shape(size), new.rows.length, rng)

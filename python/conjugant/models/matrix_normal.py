@@ -48,7 +48,7 @@ from conjugant.results.setting import Setting
 OUTLINE = Spec(VAGUE, VAGUE, MatrixRows(VAGUE, None, False))
 
 
-def _read_side(value: Foreign, name: str, size: int | None) -> Argument[CovBelief]:
+def _read_side(value: object, name: str, size: int | None) -> Argument[CovBelief]:
     if isinstance(value, Parametrised) and not isinstance(value, InverseWishart):
         raise TypeError(
             f"the prior of {name} must be an InverseWishart, but is a {type(value).__name__}"

@@ -11,7 +11,7 @@ import numpy as np
 from conjugant import _factors
 from conjugant._arguments import as_real
 from conjugant._storage import build
-from conjugant._typing import Array, ArrayLike, Foreign, Seed, Shape, State
+from conjugant._typing import Array, ArrayLike, DataLike, Foreign, Seed, Shape, State
 from conjugant.data.columns import Columns
 from conjugant.data.index import Index
 from conjugant.data.inputs import Inputs
@@ -64,7 +64,7 @@ class MatrixView(View):
     def hidden(self, name: str, value: ArrayLike) -> ArrayLike:
         return self.shown(name, as_real(value, name)) if name == "mean" else value
 
-    def dress(self, name: str, distribution: Foreign, spec: Spec) -> Foreign:
+    def dress(self, name: str, distribution: object, spec: Spec) -> Foreign:
         d = distribution
         if not self.is_transposed or name not in ("mean", "rows"):
             return d
@@ -94,7 +94,7 @@ class MatrixDraws(Draws):
     def _parameters(self) -> list[Array]:
         return [self._values[name] for name in NAMES]
 
-    def log_likelihood(self, X: Foreign = None) -> Array:
+    def log_likelihood(self, X: DataLike = None) -> Array:
         """The log-density of each matrix's observed entries under each draw: (chain, draw, N).
 
         Large data that a pickle has left out must be given again.

@@ -46,7 +46,7 @@ class VectorView(View):
     def hidden(self, name: str, value: ArrayLike) -> ArrayLike:
         return as_real(value, name)[..., None, :] if name == "mean" else value
 
-    def dress(self, name: str, distribution: Foreign, spec: Spec) -> Foreign:
+    def dress(self, name: str, distribution: object, spec: Spec) -> Foreign:
         d = distribution
         if isinstance(d, LocationOnly):
             return LocationOnly(d.loc[..., 0, :], d.reason)

@@ -8,7 +8,8 @@ import numpy as np
 
 from conjugant._typing import Array, ArrayLike, Foreign, Names
 from conjugant.data.index import Index
-from conjugant.data.names import Labelled, as_names
+from conjugant.data.labelled import Labelled
+from conjugant.data.names import as_names
 from conjugant.data.parameters import aligned
 from conjugant.data.rows import Data
 from conjugant.results.result import Estimate
@@ -17,11 +18,17 @@ from conjugant.results.summary import Axes
 
 
 def batch_index(setting: Setting, data: Data | None, groups: Array | None) -> Index | None:
-    """The groups of `by`, or else the labels of a frame that holds a batch of samples."""
-    if groups is None and setting.reader.names_a_batch:
-        names = setting.reader.columns.responses
-        return Index.of_names(names) if names else Index.of(data and data.batch_index)
-    return Index.of(groups)
+    """The groups of `by`, or else the labels of a batch of samples or of the priors."""
+    index, of_priors = Index.of(groups), setting.spec.batch_index
+    if index is None and data is not None and (labels := data.batch_index) is not None:
+        index = Index.of_names(labels) if isinstance(labels, tuple) else Index(labels)
+    if of_priors is None:
+        return index
+    if index is not None:
+        index.require_order(of_priors.labels, "the data", "the prior")
+        return index
+    is_whole = len(of_priors.labels) > 1 or data is None or not data.rows.batch_shape
+    return of_priors if is_whole else None
 
 
 def starts_of(
@@ -30,10 +37,12 @@ def starts_of(
     """By the engine's names, and in the order of the data's labels."""
     if init is None:
         return {}
+    if not hasattr(init, "items"):
+        raise TypeError(f"init must be a dict or a result of find_map, but is {init!r}")
     axes: Axes = setting.axes
     starts = {}
     for name, value in init.items():
-        if name not in axes and name != "rho":
+        if name not in axes and (name != "rho" or setting.dependence.rho is None):
             raise ValueError(f"init has {name!r}, but the parameters are {', '.join(axes)}")
         if isinstance(init, Estimate) and init.axes.get(name):
             value = Labelled(np.asarray(value), tuple(names for _, names in init.axes[name]))

@@ -10,9 +10,10 @@ import numpy as np
 from conjugant import _factors
 from conjugant._arguments import as_real, finite, positive
 from conjugant._typing import Array, ArrayLike, Foreign
-from conjugant.covariance import MatrixLike
+from conjugant.covariance import MatrixLike, read_back
 from conjugant.data.columns import Columns
-from conjugant.data.index import index_of, require_same_order
+from conjugant.data.labelled import Labelled
+from conjugant.data.parameters import batch_labels, labelled, may_have_labels
 from conjugant.data.readers import ScalarReader
 from conjugant.distributions.base import Distribution, Parameter, Parametrised, quiet
 from conjugant.distributions.conjugate_priors import (
@@ -69,7 +70,7 @@ class ScalarView(VectorView):
     def responses(self, y: Array) -> Array:
         return y[..., 0]
 
-    def dress(self, name: str, distribution: Foreign, spec: Spec) -> Foreign:
+    def dress(self, name: str, distribution: object, spec: Spec) -> Foreign:
         d = super().dress(name, distribution, spec)
         if isinstance(d, ScalarDistribution):
             return d
@@ -112,10 +113,12 @@ class ScalarView(VectorView):
 
 
 def _checked(
-    value: Foreign, name: str, family: type, check: Callable[[object, str], Array]
-) -> Foreign:
+    value: object, name: str, family: type, check: Callable[[object, str], Array]
+) -> object:
     if not isinstance(value, Parametrised):
-        return None if value is None else check(value, name)
+        found = labelled(value, 0, name) if may_have_labels(value) else None
+        array = None if value is None else check(value, name)
+        return array if found is None or array is None else Labelled(array, (), found.index)
     if not isinstance(value, family | Uniform):
         raise TypeError(
             f"the prior of {name} must be a {family.__name__} or a Uniform,"
@@ -124,6 +127,10 @@ def _checked(
     if isinstance(value, Uniform) and name != "mean" and np.any(value.low < 0):
         raise ValueError(f"the prior of {name} must not reach below 0, but low is {value.low}")
     return value
+
+
+def _index(given: object) -> object:
+    return given.index if isinstance(given, Labelled | Distribution) else None
 
 
 def _truncated(prior: Uniform) -> Truncated:
@@ -139,12 +146,12 @@ def _read_mean(mean: Foreign) -> Argument[CoefBelief]:
     return read_coef(mean if mean is None else mean[..., None, None], "mean")
 
 
-def _read_spread(variance: Foreign, precision: Foreign) -> Argument[CovBelief]:
+def _read_spread(variance: object, precision: Foreign) -> Argument[CovBelief]:
     if isinstance(spread := variance if precision is None else precision, Uniform):
         return Argument(spread, _truncated(spread))
     if isinstance(precision, Gamma):
         spread = InverseGamma(precision.shape, scale=precision.rate)
-    elif isinstance(spread, np.ndarray):
+    elif isinstance(spread, np.ndarray | float):
         spread = np.asarray(spread if precision is None else 1 / precision)[..., None, None]
     return read_cov(spread, "variance")
 
@@ -197,9 +204,12 @@ class NormalModel(MeanModel):
             read_rows(row_cov),
             variance is None and precision is None and prior is None,
         )
+        spreads = given["variance"], given["precision"]
         spec = Spec.of(
-            _read_mean(given["mean"]),
-            _read_spread(given["variance"], given["precision"]),
+            _read_mean(read_back(given["mean"]))._replace(batch=_index(given["mean"])),
+            _read_spread(*map(read_back, spreads))._replace(
+                batch=_index(spreads[precision is not None])
+            ),
             require_joint(prior, **given),
             rows.belief,
             coef_name="mean",
@@ -215,6 +225,11 @@ class NormalModel(MeanModel):
 
         With a known variance the scatter matters only for the evidence.
         """
-        require_same_order(n=index_of(n), mean=index_of(mean), scatter=index_of(scatter))
+        labels = batch_labels(n, mean, scatter)
+        means = Labelled(
+            finite(mean, "mean")[..., None],
+            (None,),
+            labels and labels.batch and labels.batch.labels,
+        )
         scatter = None if scatter is None else finite(scatter, "scatter")[..., None, None]
-        return self._from_summary(n, finite(mean, "mean")[..., None], scatter, None)
+        return self._from_summary(n, means, scatter, None)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from conjugant._arguments import whole_number
-from conjugant._typing import Array, ArrayLike, Foreign, Seed, Size
+from conjugant._typing import Array, ArrayLike, DataLike, Seed, Size
 from conjugant.covariance import MatrixLike
 from conjugant.data.formula import Formula
 from conjugant.data.readers import Reader, RegressionReader
@@ -98,7 +98,7 @@ class Regression(Model):
         return self._from_summary(n, mean, scatter, whole_number(p, "responses", 1))
 
     def simulate(
-        self, X: Foreign, size: Size = (), *, groups: ArrayLike | None = None, rng: Seed = None
+        self, X: DataLike, size: Size = (), *, groups: ArrayLike | None = None, rng: Seed = None
     ) -> dict[str, Array]:
         """Parameters from the prior, and under "data" the responses at X, as (*size, n, p)."""
         return self._simulate(X, None, size, groups, rng)

@@ -76,6 +76,12 @@ class Draws(Result):
     def _get(self, name: str) -> Array | None:
         return self._values[name] if name in self._values else derived(name, self._values)
 
+    def _has_one_for_each_item(self, values: Array) -> bool:
+        """Whether an only axis must be that of the batch, as no other has its length."""
+        if not self._index or values.shape[2:] != (length := len(self._index.labels),):
+            return False
+        return all(each.shape[2:].count(length) <= 1 for each in self._values.values())
+
     def derive(self, *names: str, **functions: Callable[[Self], ArrayLike]) -> Self:
         """These draws with further quantities, summarised and exported like the rest.
 
@@ -94,11 +100,12 @@ class Draws(Result):
         """
         result, leading = self, next(iter(self._values.values())).shape[:2]
         for name in [*names, *functions]:
-            if name in result.keys():  # noqa: SIM118
-                raise ValueError(f"the draws already have {name!r}; choose another name")
+            if name in (*result, "rho", "missing"):
+                raise ValueError(f"the name {name!r} is taken; choose another")
             axes = result.axes
             if name in functions:
                 values = as_real(functions[name](result), name).copy()
+                axes |= {name: ()} if self._has_one_for_each_item(values) else {}
             else:
                 values, own = result[name], axes.get("cov", axes.get("variance"))
                 axes |= {} if own is None else {name: own[:1] if name == "sd" else own}

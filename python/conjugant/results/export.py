@@ -18,7 +18,7 @@ class Group(NamedTuple):
     draws: Array | None  # their numbers; None for data, which has no (chain, draw) axes
 
 
-def _dataset(group: Group, coordinates: Mapping[str, Foreign], batch: Foreign) -> Foreign:
+def _dataset(group: Group, coordinates: Mapping[str, Foreign], batch: object) -> object:
     variables, found = {}, {}
     leading = [] if group.draws is None else [("chain", None), ("draw", group.draws)]
     for name, values in group.values.items():
@@ -42,7 +42,7 @@ def _dataset(group: Group, coordinates: Mapping[str, Foreign], batch: Foreign) -
 
 
 def to_arviz(
-    groups: Mapping[str, Group], coordinates: Mapping[str, Foreign], batch: Foreign
+    groups: Mapping[str, Group], coordinates: Mapping[str, Foreign], batch: object
 ) -> Foreign:
     """An `InferenceData` under ArviZ 0.x, and an `xarray.DataTree` under 1.x.
 

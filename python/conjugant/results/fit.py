@@ -8,11 +8,23 @@ import numpy as np
 
 from conjugant import _core, _factors
 from conjugant._arguments import as_shape, whole_number
-from conjugant._typing import Array, ArrayLike, BatchIndex, Foreign, Seed, Shape, Size, State
+from conjugant._storage import are_alike
+from conjugant._typing import (
+    Array,
+    ArrayLike,
+    BatchIndex,
+    DataLike,
+    Foreign,
+    Seed,
+    Shape,
+    Size,
+    State,
+)
 from conjugant.data.blocks import Blocks
 from conjugant.data.contrasts import Contrasts, read_contrasts
-from conjugant.data.index import Index
-from conjugant.data.inputs import Inputs
+from conjugant.data.index import Index, names_in
+from conjugant.data.inputs import Inputs, table
+from conjugant.data.names import as_names
 from conjugant.data.rows import Data
 from conjugant.dependence.base import Statistics
 from conjugant.dependence.independent import Independent
@@ -109,7 +121,7 @@ class Fit(Result):
     def keys(self) -> tuple[str, ...]:
         return tuple(self._setting.view.names)
 
-    def _labelled(self, d: Foreign, name: str) -> Foreign:
+    def _labelled(self, d: object, name: str) -> object:
         if self._index is None and not self._setting.has_labels:
             return d
         return self._setting.labelled(d, tuple(names for _, names in self._axes[name]), self._index)
@@ -160,7 +172,7 @@ class Fit(Result):
 
     # Questions about the coefficients.
 
-    def _contrasted(self, given: Foreign, expands_terms: bool) -> tuple[Elliptical, Contrasts]:
+    def _contrasted(self, given: object, expands_terms: bool) -> tuple[Elliptical, Contrasts]:
         view, reader = self._setting.view, self._setting.reader
         if not (axes := self._axes[view.location]) or self._setting.is_known("coef"):
             raise TypeError(f"contrasts are for an unknown {view.location} with several entries")
@@ -173,7 +185,7 @@ class Fit(Result):
         )
         return contrasted(d, contrasts, columns), contrasts
 
-    def contrast(self, contrasts: Foreign) -> Foreign:
+    def contrast(self, contrasts: object) -> Foreign:
         """The exact posterior of linear combinations of the coefficients' rows.
 
         Parameters
@@ -193,7 +205,7 @@ class Fit(Result):
             d, (found.names, *(names for _, names in others)), self._index
         )
 
-    def test(self, hypothesis: Foreign) -> HypothesisTest:
+    def test(self, hypothesis: object) -> HypothesisTest:
         """Tests a term, or contrasts, against 0, jointly over the responses.
 
         Parameters
@@ -220,15 +232,15 @@ class Fit(Result):
         """
         if not self._has_scatter:
             raise ValueError("another prior needs the scatter; give it to update_from_summary")
-        return self._with_setting(self._setting_under(self._setting, prior))
+        setting = self._setting_under(self._setting, prior)
+        if self._index and (theirs := setting.spec.batch_index):
+            self._index.require_order(theirs.labels, "the fit", "the prior")
+        return type(self)(setting, self._statistics, self._index, self._history)
 
     @staticmethod
     def _setting_under(old: Setting, prior: ConjugatePrior | None) -> Setting:
         spec = old.spec.with_prior(require_joint(prior))
         return Setting.of(spec, old.reader, old.view, old.prior.q, old.prior.p)
-
-    def _with_setting(self, setting: Setting) -> Self:
-        return type(self)(setting, self._statistics, self._index, self._history)
 
     # Streaming.
 
@@ -240,6 +252,8 @@ class Fit(Result):
     def _like(self, tally: Tally, history: History = None) -> Fit:
         self._setting.dependence.check(tally.statistics)
         index = self._index if tally.groups is None else Index(tally.groups)
+        if self._setting.is_batch and not are_alike(index, self._index):
+            raise ValueError("with a prior for each group, the groups and their order must stay")
         history = history if self._setting.dependence.joins_rows else None
         return self._new(self._setting, tally.statistics, index, history)
 
@@ -257,9 +271,10 @@ class Fit(Result):
 
     def update(
         self,
-        X: Foreign,
-        Y: Foreign = None,
+        X: DataLike,
+        Y: DataLike = None,
         *,
+        data: DataLike = None,
         weights: ArrayLike | None = None,
         counts: ArrayLike | None = None,
         forget: float = 1.0,
@@ -274,32 +289,30 @@ class Fit(Result):
         """
         setting, statistics = self._setting, self._statistics
         # A stream of single rows goes straight to the core, once `loo` has let go of them.
-        if (
-            self._history is self._index is weights is counts is groups is by is axis is None
-            and setting.takes_vectors
-            and forget == 1
-        ):
+        is_plain = weights is counts is groups is by is axis is data is None and forget == 1
+        if is_plain and self._history is None and self._index is None and setting.takes_vectors:
             packed = _core.absorb_one_row(statistics.packed, X, Y, setting.prior.p)  # type: ignore[attr-defined]
             if packed is not None:
                 return Fit(setting, Independent(packed, statistics.has_scatter))
         dependence = setting.dependence
         check_forget(forget, dependence)
-        inputs = setting.inputs(Inputs(X, Y, weights, counts, groups, by, axis))
+        inputs = setting.inputs(Inputs(X, table(X, Y, data), weights, counts, groups, by, axis))
         if setting.reader.is_lazy(inputs):
             setting.reader.read((blocks := Blocks(inputs, setting.reader.data_axes)).no_rows())
             recent = tally_of_blocks(blocks, setting.reader.read, dependence, statistics, forget)
             return self._like(self._tally.followed_by(recent, forget))
-        data, tally = self._read(inputs), self._tally
-        history = rows_kept.extended(self._history, (data,) if forget == 1 else None)
-        if forget == 1 and tally.groups is None and data.by is None:
-            return self._like(Tally(statistics.extended(dependence, data)), history)
-        return self._like(tally.followed_by(Tally.of(dependence, data, forget), forget), history)
+        read, tally = self._read(inputs), self._tally
+        history = rows_kept.extended(self._history, (read,) if forget == 1 else None)
+        if forget == 1 and tally.groups is None and read.by is None:
+            return self._like(Tally(statistics.extended(dependence, read)), history)
+        return self._like(tally.followed_by(Tally.of(dependence, read, forget), forget), history)
 
     def remove(
         self,
-        X: Foreign,
-        Y: Foreign = None,
+        X: DataLike,
+        Y: DataLike = None,
         *,
+        data: DataLike = None,
         weights: ArrayLike | None = None,
         counts: ArrayLike | None = None,
         groups: ArrayLike | None = None,
@@ -307,8 +320,10 @@ class Fit(Result):
         axis: int | None = None,
     ) -> Fit:
         """The posterior without these rows. It raises where that would leave errors above 1e-8."""
-        data = self._read(self._setting.inputs(Inputs(X, Y, weights, counts, groups, by, axis)))
-        whole, part = self._tally.beside(Tally.of(self._setting.dependence, data))
+        read = self._read(
+            self._setting.inputs(Inputs(X, table(X, Y, data), weights, counts, groups, by, axis))
+        )
+        whole, part = self._tally.beside(Tally.of(self._setting.dependence, read))
         return self._like(Tally(whole.statistics.without(part.statistics), whole.groups))
 
     def merge(self, other: Fit) -> Fit:
@@ -346,6 +361,13 @@ class Fit(Result):
             )
         setting = self._setting.map_batch(_factors.selection(index, batch, keeps_shared=True))
         labels = self._index and self._index.selected(np.asarray(index[-1]))
+        if setting.reader.names_a_batch and (names := setting.reader.columns.responses):
+            # The columns are the last axis, or the one before a filter's rows or the groups.
+            is_last = bool(self._index and as_names(self._index.labels) == names)
+            at, columns = np.asarray(index[-1 if is_last else -2]), Index.of_names(names)
+            last = columns.selected(at)
+            kept = last or (columns.selected(at.mT) if at.ndim > 1 else None)
+            setting, labels = setting.with_columns(names_in(kept)), last or labels
         return self._new(setting, self._selected(index), labels, history)
 
     def _selected(self, index: BatchIndex) -> Statistics:
@@ -358,7 +380,7 @@ class Fit(Result):
 
     def predictive(
         self,
-        X_new: Foreign = None,
+        X_new: DataLike = None,
         *,
         joint: bool = False,
         size: int | None = None,
@@ -391,9 +413,10 @@ class Fit(Result):
 
     def loo(
         self,
-        X: Foreign = None,
-        Y: Foreign = None,
+        X: DataLike = None,
+        Y: DataLike = None,
         *,
+        data: DataLike = None,
         weights: ArrayLike | None = None,
         counts: ArrayLike | None = None,
         groups: ArrayLike | None = None,
@@ -408,17 +431,17 @@ class Fit(Result):
         after `remove`, or once those arrays have been edited, give all the rows again, with their
         `weights`, `counts`, `groups` or `by`.
         """
-        inputs = Inputs(X, Y, weights, counts, groups, by, axis)
+        inputs = Inputs(X, table(X, Y, data), weights, counts, groups, by, axis)
         if X is not None:
-            data = self._setting.read(inputs, None)
+            read = self._setting.read(inputs, None)
         elif any(option is not None for option in inputs[:7]):
             raise TypeError("loo takes its options only together with the rows: fit.loo(X, Y, ...)")
         elif self._history is None:
             raise ValueError("this fit no longer refers to its rows; give them all: fit.loo(X, Y)")
         else:
-            data = Data.concatenate(self._history)
+            read = Data.concatenate(self._history)
         self.posterior.require_proper()
-        return self._left_out(data)
+        return self._left_out(read)
 
     def _left_out(self, data: Data) -> Array:
         if data.by is None and self._tally.groups is None:
@@ -432,7 +455,7 @@ class Fit(Result):
         return result
 
     def forecast(
-        self, history: Foreign, steps: int, *, draws: int = 1000, rng: Seed = None
+        self, history: object, steps: int, *, draws: int = 1000, rng: Seed = None
     ) -> Array:
         """Simulated paths (draws, *batch_shape, steps, p) of a regression on `lagged` responses.
 

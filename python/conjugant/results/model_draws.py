@@ -7,9 +7,9 @@ from typing import Self
 
 import numpy as np
 
-from conjugant._typing import Array, ArrayLike, Foreign, Seed, State
+from conjugant._typing import Array, ArrayLike, DataLike, Seed, State
 from conjugant.data.contrasts import read_contrasts
-from conjugant.data.inputs import Inputs
+from conjugant.data.inputs import Inputs, table
 from conjugant.data.rows import Data
 from conjugant.dependence.base import Statistics
 from conjugant.inference import pointwise
@@ -41,7 +41,7 @@ class ModelDraws(Draws):
             )
         return self._log_evidence
 
-    def contrast(self, contrasts: Foreign) -> Array:
+    def contrast(self, contrasts: object) -> Array:
         """Draws of linear combinations of the coefficients' rows, written as for `Fit.contrast`.
 
         Returns
@@ -59,7 +59,7 @@ class ModelDraws(Draws):
 
     def predictive(
         self,
-        X_new: Foreign = None,
+        X_new: DataLike = None,
         *,
         size: int | None = None,
         groups: ArrayLike | None = None,
@@ -84,9 +84,10 @@ class ModelDraws(Draws):
 
     def log_likelihood(
         self,
-        X: Foreign = None,
-        Y: Foreign = None,
+        X: DataLike = None,
+        Y: DataLike = None,
         *,
+        data: DataLike = None,
         weights: ArrayLike | None = None,
         counts: ArrayLike | None = None,
         groups: ArrayLike | None = None,
@@ -97,20 +98,23 @@ class ModelDraws(Draws):
         The draws refer to their data. Large data that has since been edited, or that a pickle has
         left out, must be given again as it was to `sample`.
         """
-        values, inputs = self._internal(), Inputs(X, Y, weights, counts, groups, None, axis)
+        values, inputs = (
+            self._internal(),
+            Inputs(X, table(X, Y, data), weights, counts, groups, None, axis),
+        )
         if values["cov"].ndim > 4:
             raise ValueError("the pointwise log-likelihood is for one data set, not for a batch")
         if X is None and any(option is not None for option in inputs[:7]):
             raise TypeError("log_likelihood takes its options only together with the rows")
-        if (data := self._own_data() if X is None else self._setting.read(inputs, None)) is None:
+        if (read := self._own_data() if X is None else self._setting.read(inputs, None)) is None:
             raise ValueError("these draws do not keep so many rows: use log_likelihood(X, Y)")
-        if np.isnan(data.rows.y).sum() != (
+        if np.isnan(read.rows.y).sum() != (
             values["missing"].shape[-1] if "missing" in values else 0
         ):
             raise ValueError("the data must miss the same responses as that of `sample`")
-        return pointwise.of_rows(self._setting, data, values)
+        return pointwise.of_rows(self._setting, read, values)
 
-    def forecast(self, history: Foreign, steps: int, *, rng: Seed = None) -> Array:
+    def forecast(self, history: object, steps: int, *, rng: Seed = None) -> Array:
         """A path for each draw, (chain, draw, *batch, steps, p), as in `Fit.forecast`."""
         setting, values = self._setting, self._internal()
         setting.dependence.require_independent("forecasts")

@@ -60,7 +60,7 @@ class Result(Stored):
         """The names of the parameters."""
         raise NotImplementedError
 
-    def _get(self, name: str) -> Foreign:
+    def _get(self, name: str) -> object:
         """None if there is no such parameter."""
         raise NotImplementedError
 

@@ -7,7 +7,7 @@ from typing import Self
 
 from conjugant import _factors
 from conjugant._storage import Stored, are_alike
-from conjugant._typing import Array, BatchChange, Foreign, Names, State
+from conjugant._typing import Array, BatchChange, DataLike, Foreign, Names, State
 from conjugant.data.columns import Columns
 from conjugant.data.frames import matched, standard
 from conjugant.data.index import Index
@@ -58,6 +58,11 @@ class Setting(Problem, Stored):
             self.spec.map_batch(change), self.reader, self.view, self.prior.q, self.prior.p
         )
 
+    def with_columns(self, names: Names) -> Self:
+        """For a batch of samples that has become the one with these columns."""
+        reader = replace(self.reader, columns=Columns(None, names))
+        return type(self)(self.spec, reader, self.view, self.prior.q, self.prior.p)
+
     @property
     def axes(self) -> Axes:
         return self.view.axes(self.reader.columns, self.spec.intercept)
@@ -98,7 +103,7 @@ class Setting(Problem, Stored):
         )
 
     def read_new(
-        self, X_new: Foreign, size: int | None, groups: Foreign, earlier: Statistics | None
+        self, X_new: DataLike, size: int | None, groups: object, earlier: Statistics | None
     ) -> tuple[Data, bool]:
         """Rows to predict, and whether the user sees an axis for them."""
         if groups is None and X_new is not None:
@@ -106,10 +111,10 @@ class Setting(Problem, Stored):
         data, has_axis = self.reader.read_new(X_new, size, groups)
         return self.dependence.checked(data, earlier), has_axis
 
-    def read_responses(self, Y: Foreign, argument: str) -> Foreign:
+    def read_responses(self, Y: DataLike, argument: str) -> Foreign:
         return matched(standard(Y, argument), self.response_names, argument)
 
-    def labelled(self, d: Foreign, labels: tuple[Names, ...], index: Index | None) -> Foreign:
+    def labelled(self, d: object, labels: tuple[Names, ...], index: Index | None) -> object:
         """A distribution with the labels of its parameter, which it may hold as a vector."""
         if not isinstance(d, Family):
             return d
@@ -130,8 +135,8 @@ class Setting(Problem, Stored):
             raise ValueError(f"only fits to the same columns merge, not {names} and {others}")
         if not are_alike(one, two):
             raise ValueError(
-                "these fits have learnt different categories or transforms from their data; fit the"
-                " formula once, and `update` that fit with the other data"
+                "these fits differ in their formulas' text, or have learnt different categories or"
+                " transforms from their data; fit once, and `update` that fit with the other data"
             )
         if not are_alike(self.spec, other.spec):
             raise ValueError("only fits of the same model merge, but their priors or values differ")

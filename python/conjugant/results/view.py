@@ -56,7 +56,7 @@ class View(StoredRecord):
     def hidden(self, name: str, value: ArrayLike) -> ArrayLike:
         return value
 
-    def dress(self, name: str, distribution: Foreign, spec: Spec) -> Foreign:
+    def dress(self, name: str, distribution: object, spec: Spec) -> Foreign:
         """The user's form of the distribution of a parameter, of new "rows" or of the "joint"."""
         return distribution
 

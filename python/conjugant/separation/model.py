@@ -100,7 +100,7 @@ class SourceSeparation(Parametrised):
         loadings, centre = read_coef(mixing, "mixing"), read_coef(mean, "mean", is_row=True)
         noise_belief, noise_labels = noise, getattr(noise, "labels", ())
         if noise is not None and not isinstance(noise, str | InverseGamma | InverseWishart):
-            noise, known, noise_labels = read_matrix(noise, "noise")
+            noise, known, noise_labels, _ = read_matrix(noise, "noise")
             noise_belief = known.factor
         if joint := require_joint(prior, mixing=mixing, mean=mean, noise=noise):
             noise_belief, noise_labels = joint.noise, joint.labels

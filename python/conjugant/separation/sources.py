@@ -191,7 +191,7 @@ class GaussianSources(Parametrised):
             raise ValueError(
                 f"mean must have shape (n, n_sources) or (n_sources,), but has {means.shape}"
             )
-        kept, self._belief, _ = read_cov(cov, "cov")
+        kept, self._belief, _, _ = read_cov(cov, "cov")
         self._parameters = {"mean": means, "cov": kept}
 
     @property

@@ -14,7 +14,7 @@ import numpy as np
 from conjugant._memory import require_memory
 from conjugant._storage import Stored, state_of
 from conjugant._typing import Array
-from conjugant.data.names import Labelled
+from conjugant.data.labelled import Labelled
 from conjugant.studies.design import Chunk, Design, Function
 
 FORMAT_VERSION = 2
@@ -96,7 +96,7 @@ def _without_results(text: str) -> tuple[str, list[set[str]]]:
 
 
 def _agrees_with_format_1(stored: str, text: str) -> bool:
-    """Fits and draws had other insides then, so they are known again by the arrays of their data."""
+    """Fits and draws had other insides then, so they are known by the arrays of their data."""
     (old, old_hashes), (new, new_hashes) = _without_results(stored), _without_results(text)
     return old == new and all(a & b or not a for a, b in zip(old_hashes, new_hashes, strict=True))
 
