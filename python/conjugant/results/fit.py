@@ -337,9 +337,11 @@ class Fit(Result):
             self._setting.require_alike(other.setting)
         if self._index and other._index and not self._index.are_groups:
             self._index.require_order(other.index, "this fit", "the other")
+        history = rows_kept.extended(self._history, other._history)
+        if self._index is None and other._index is None:
+            return self._like(Tally(self._statistics.merged(other._statistics)), history)
         first, second = self._tally.beside(other._tally)
-        merged = Tally(first.statistics.merged(second.statistics), first.groups)
-        return self._like(merged, rows_kept.extended(self._history, other._history))
+        return self._like(Tally(first.statistics.merged(second.statistics), first.groups), history)
 
     def select(self, mask: Foreign) -> Fit:
         """Some items of the batch.
