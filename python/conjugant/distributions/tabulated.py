@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from functools import cache
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -18,6 +18,14 @@ from conjugant.distributions.scalar import ScalarDistribution
 
 NODES = 16  # in each panel
 LogDensity = Callable[[Array], Array]  # of points whose trailing axes are the batch
+EPSILON = 2.0**-52
+
+
+class Peaks(NamedTuple):
+    """Where a density may have its mass. Both arrays are (peaks, *batch)."""
+
+    centres: Array
+    widths: Array  # over which the log-density falls by about 1/2
 
 
 @cache
@@ -29,16 +37,16 @@ def _rule() -> tuple[Array, Array, Array]:
 
 def _nodes(left: Array, right: Array) -> Array:
     """(NODES, *shape of the panels)."""
-    return np.asarray((left + right) / 2 + np.multiply.outer(_rule()[0], (right - left) / 2))
+    return np.asarray(left + np.multiply.outer((_rule()[0] + 1) / 2, right - left))
 
 
 def _coefficients(values: Array) -> Array:
     return np.tensordot(_rule()[2], values, 1)
 
 
-def _first_edges(log_density: LogDensity, low: Array, high: Array) -> Array:
-    """Panel edges that double their distance from the highest peak that a zooming grid finds."""
-    left, right, steps = low, high, np.linspace(0, 1, 34)
+def find_peak(log_density: LogDensity, low: ArrayLike, high: ArrayLike) -> Peaks:
+    """The highest that a zooming grid finds, down to about 1e-20 of the range."""
+    left, right, steps = np.asarray(low), np.asarray(high), np.linspace(0, 1, 34)
     for _ in range(16):
         grid = left + np.multiply.outer(steps, right - left)
         values = log_density(grid[1:-1])
@@ -48,17 +56,80 @@ def _first_edges(log_density: LogDensity, low: Array, high: Array) -> Array:
         if resolved.all():
             break
         left, right = np.where(resolved, left, before), np.where(resolved, right, after)
-    step = np.maximum(2 * (after - before), 1e-15 * (high - low))
-    distances = np.multiply.outer(
-        2.0 ** np.arange(np.log2(np.max((high - low) / step, initial=2))), step
-    )
-    edges = [
-        centre - distances,
-        centre + distances,
-        low + np.multiply.outer([0.25, 0.5, 0.75], high - low),
-        [low, centre, high],
-    ]
-    return np.sort(np.clip(np.concatenate(edges), low, high), axis=0)
+    return Peaks(centre[None], (after - before)[None])
+
+
+def _first_edges(peaks: Peaks, low: Array, high: Array) -> Array:
+    """Even panels over each peak, then ones that double in width, as tails of any power need.
+
+    Items that need fewer panels than others end in empty ones.
+    """
+    centres = np.fmin(np.fmax(peaks.centres, low), high)
+    widths = np.fmax(np.fmin(peaks.widths, high - low), 4 * np.spacing(abs(centres)))
+    doublings = np.arange(np.max(np.log2(high - low) - np.log2(widths), initial=0), dtype=int)
+    near = np.multiply.outer([1.5, 3, 4.5, 6, 8], widths)
+    far = np.ldexp(12 * widths, doublings.reshape(-1, *[1] * widths.ndim))
+    distances = np.concatenate([near, far])
+    edges = np.concatenate([[low, high], centres, *(centres - distances), *(centres + distances)])
+    edges = np.sort(np.clip(edges, low, high), axis=0)
+    edges[1:] = np.where(edges[1:] > edges[:-1], edges[1:], high)
+    return np.sort(edges, axis=0)[: (edges < high).sum(0).max(initial=1) + 1]
+
+
+class _Panels:
+    """A log-density at the nodes of panels that cover its range, in no order."""
+
+    def __init__(self, function: LogDensity, edges: Array, points_at_once: int) -> None:
+        self._function = function
+        self._step = max(points_at_once // (NODES * math.prod(edges.shape[1:]) or 1), 1)
+        self.left, self.right = edges[:-1].copy(), edges[1:].copy()
+        self.values = self._evaluate(self.left, self.right)
+
+    def _evaluate(self, left: Array, right: Array) -> Array:
+        parts = (slice(first, first + self._step) for first in range(0, len(left), self._step))
+        values = np.concatenate([self._function(_nodes(left[at], right[at])) for at in parts], 1)
+        return np.where(right > left, values, -1e300)
+
+    def _halve(self, which: Array) -> None:
+        start, end = (np.take_along_axis(a, which, 0) for a in (self.left, self.right))
+        middle = start + (end - start) / 2
+        halves = self._evaluate(np.concatenate([start, middle]), np.concatenate([middle, end]))
+        np.put_along_axis(self.right, which, middle, 0)
+        np.put_along_axis(self.values, which[None], halves[:, : len(which)], 1)
+        self.left = np.concatenate([self.left, middle])
+        self.right = np.concatenate([self.right, end])
+        self.values = np.concatenate([self.values, halves[:, len(which) :]], 1)
+
+    def normalise(self) -> Array:
+        """Halves the worst panels until the integral is known, divides by it, and gives its log.
+
+        The aim is 1e-11. Noise in the function may bar that, so after 100 halvings 1e-6 will do.
+        """
+        first_count = len(self.left)
+        while (halvings := len(self.left) - first_count) < 1200:
+            top, widths = self.values.max((0, 1)), self.right - self.left
+            log_masses = self.values - top + np.log(widths)
+            masses = np.exp(log_masses - (log_unit := log_masses.max((0, 1))))
+            series = _coefficients(masses)
+            total = series[0].sum(0)
+            # No halving mends the rounding of the nodes, or that of a large log-density.
+            spacings = np.fmin(EPSILON * np.maximum(-self.left, self.right) / widths, 1)
+            rounding = spacings * masses.max(0) / total
+            errors = np.maximum(abs(series[-2:]).sum(0) / total - 4 * rounding, 0)
+            tolerance = (1e-11 if halvings < 100 else 1e-6) + 1e-14 * abs(top)
+            if np.all(errors.sum(0) <= tolerance):
+                # The logarithm of the integral must outlast the rounding.
+                if np.any((rounding.sum(0) > 0.01 + 1e-9 * abs(top)) | (top <= -1e300)):
+                    break
+                log_total = log_unit + np.log(total)
+                self.values = self.values - top - log_total
+                return np.asarray(top + log_total)
+            too_rough = (errors > tolerance / len(errors)).sum(0).max(initial=1)
+            self._halve(np.argsort(-errors, axis=0)[:too_rough])
+        raise ValueError(
+            "the posterior is too sharp, or too far out, to integrate in double precision; centre"
+            " and scale the data, or choose a prior that does not pile up at an end of its range"
+        )
 
 
 class Tabulated(ScalarDistribution):
@@ -91,48 +162,26 @@ class Tabulated(ScalarDistribution):
         batch: Shape,
         is_log: bool = False,
         points_at_once: int = 4096,
+        peaks: Peaks | None = None,
     ) -> tuple[Self, Array]:
         """The distribution ∝ exp(function) on [low, high], and the log of that integral.
 
         The function gets at least a panel's nodes at once, and more up to `points_at_once`.
+        `peaks` are needed unless `find_peak` can find all that matter. It raises ValueError if the
+        integral does not converge.
         """
 
         def log_density(x: Array) -> Array:
             values = function(x)
             return np.where(values < np.inf, np.maximum(values, -1e300), -1e300)
 
-        def tabulate(left: Array, right: Array) -> Array:
-            step = max(points_at_once // (NODES * math.prod(batch) or 1), 1)
-            parts = (slice(first, first + step) for first in range(0, len(left), step))
-            return np.concatenate([log_density(_nodes(left[at], right[at])) for at in parts], 1)
-
-        edges = _first_edges(
-            log_density, *(np.broadcast_to(end, batch) * 1.0 for end in (low, high))
-        )
-        left, right = edges[:-1].copy(), edges[1:].copy()
-        values = tabulate(left, right)
-        for _ in range(100):  # halve each item's worst panel
-            top = np.where(right > left, values, -np.inf).max((0, 1))
-            series = _coefficients(np.exp(np.minimum(values - top, 0))) * (right - left)
-            total, errors = series[0].sum(0), abs(series[-2:]).sum(0)
-            errors = np.where(right - left > 1e-13 * abs(left), errors, 0)
-            if np.all(errors.sum(0) <= (1e-11 + 1e-14 * abs(top)) * total):
-                break
-            worst = errors.argmax(0)[None]
-            start, end = np.take_along_axis(left, worst, 0), np.take_along_axis(right, worst, 0)
-            middle = (start + end) / 2
-            np.put_along_axis(right, worst, middle, 0)
-            np.put_along_axis(values, worst[None], tabulate(start, middle), 1)
-            left, right = np.concatenate([left, middle]), np.concatenate([right, end])
-            values = np.concatenate([values, tabulate(middle, end)], 1)
-        top = np.where(right > left, values, -np.inf).max((0, 1))
-        values = np.where(right > left, values - top, -1e300)
-        log_total = np.log((_coefficients(np.exp(values))[0] * (right - left)).sum(0))
-        order = np.lexsort((right, left), axis=0)
-        edges = np.concatenate([np.take_along_axis(left, order, 0), edges[-1:]])
-        return cls(
-            edges, np.take_along_axis(values, order[None], 1) - log_total, is_log
-        ), top + log_total
+        low, high = (np.broadcast_to(end, batch) * 1.0 for end in (low, high))
+        edges = _first_edges(peaks or find_peak(log_density, low, high), low, high)
+        panels = _Panels(log_density, edges, points_at_once)
+        log_total = panels.normalise()
+        order = np.lexsort((panels.right, panels.left), axis=0)
+        edges = np.concatenate([np.take_along_axis(panels.left, order, 0), edges[-1:]])
+        return cls(edges, np.take_along_axis(panels.values, order[None], 1), is_log), log_total
 
     @property
     def batch_shape(self) -> Shape:
@@ -208,9 +257,11 @@ class Tabulated(ScalarDistribution):
         t = _nodes(self._edges[:-1], self._edges[1:])
         return (np.exp(t), self._log_density - t) if self._is_log else (t, self._log_density)
 
+    @quiet
     def _expect(self, values: Array) -> Array:
-        means = _coefficients(values * np.exp(self._log_density))[0]
-        return np.asarray((means * np.diff(self._edges, axis=0)).sum(0))
+        masses = np.exp(self._log_density + np.log(np.diff(self._edges, axis=0)))
+        terms = np.where(masses > 0, values * masses, 0)  # far out, the values may overflow
+        return np.tensordot(_rule()[1] / 2, terms.sum(1), 1)
 
     def _moment(self, k: int) -> ArrayLike:
         return self._expect(self._at_nodes()[0] ** k)

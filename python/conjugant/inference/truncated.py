@@ -12,12 +12,12 @@ from typing import NoReturn
 import numpy as np
 
 from conjugant import _factors
-from conjugant._typing import Array, Mask, Seed, Shape
+from conjugant._typing import Array, ArrayLike, Mask, Seed, Shape
 from conjugant.data.rows import Wording
 from conjugant.distributions.base import quiet
 from conjugant.distributions.generalized_beta import Uniform
 from conjugant.distributions.special import special
-from conjugant.distributions.tabulated import Tabulated
+from conjugant.distributions.tabulated import Peaks, Tabulated
 from conjugant.engine.beliefs import (
     VAGUE,
     DenseCoef,
@@ -33,11 +33,30 @@ from conjugant.engine.posterior import Posterior, mode_offset
 from conjugant.engine.prior import Prior
 
 
-def _standard_range(low: Array, high: Array) -> tuple[Array, Array, Array]:
-    """log Φ at both ends of an interval, mirrored to lie mostly below 0; and the sign."""
-    sign = np.where(low + high > 0, -1.0, 1.0)
-    ends = np.sort(np.broadcast_arrays(sign * low, sign * high), axis=0)
-    return special("log_ndtr")(ends[0]), special("log_ndtr")(ends[1]), sign
+class _CutNormal:
+    """A normal distribution, kept between two bounds."""
+
+    def __init__(self, centre: Array, sd: Array, low: ArrayLike, high: ArrayLike) -> None:
+        self._centre, self._sd, self._low, self._high = centre, sd, low, high
+        start, end = (low - centre) / sd, (high - centre) / sd
+        self._middle, self._span = (start + end) / 2, np.subtract(high, low)
+        # Where Φ cannot tell the bounds apart, the density is level between them.
+        self._is_level = self._span / sd * (1 + abs(self._middle)) < 1e-5
+        self._sign = np.where(self._middle > 0, -1.0, 1.0)  # Φ is accurate below 0
+        ends = np.sort(np.broadcast_arrays(self._sign * start, self._sign * end), axis=0)
+        self._log_start, self._log_end = special("log_ndtr")(ends)
+
+    def log_mean_density(self) -> Array:
+        """Of the whole normal distribution, between the bounds."""
+        log_mass = self._log_end + np.log(-np.expm1(self._log_start - self._log_end))
+        at_middle = -(self._middle**2) / 2 - np.log(np.sqrt(2 * np.pi) * self._sd)
+        return np.asarray(np.where(self._is_level, at_middle, log_mass - np.log(self._span)))
+
+    def from_uniform(self, u: Array) -> Array:
+        log_below = self._log_end + np.log1p(u * np.expm1(self._log_start - self._log_end))
+        x = self._centre + self._sd * self._sign * special("ndtri_exp")(log_below)
+        x = np.where(self._is_level, self._high - u * self._span, x)
+        return np.asarray(np.clip(x, self._low, self._high))
 
 
 def _as_matrix(values: Array) -> Array:
@@ -102,38 +121,66 @@ class TruncatedPosterior(Posterior):
         total = cov.distribution().logpdf(spread) + given.log_evidence()
         if isinstance(coef, Truncated):
             centre, sd = self._centre_and_sd(given, variance)
-            low, high, _ = _standard_range((coef.low - centre) / sd, (coef.high - centre) / sd)
-            total = total + high + np.log(-np.expm1(low - high) / (coef.high - coef.low))
+            total = total + _CutNormal(centre, sd, coef.low, coef.high).log_mean_density()
         return np.asarray(total)
 
+    def _peaks(self, centres: Array, widths: Array) -> Peaks:
+        shape = (len(centres), *self.batch_shape)
+        return Peaks(np.broadcast_to(centres, shape), np.broadcast_to(widths, shape))
+
+    def _mean_peak(self) -> Peaks:
+        """The average and its standard error. A bound that cuts it off has a steeper peak."""
+        mean = self._candidates()[0]
+        sd = np.sqrt(self._best_variance(mean) / self._mass)
+        return self._peaks(mean, sd / (1 + abs(self._average - mean) / sd))
+
+    def _log_variance_peaks(self) -> Peaks:
+        """Given the mean, -(n log v + scatter / v) / 2 has this curvature and slope in log v."""
+        (means, variances), n = self._candidates(), self._data.count
+        slopes = (self._scatter_about(means) / variances - n) / 2
+        return self._peaks(np.log(variances), 1 / (np.sqrt(n / 2) + abs(slopes)))
+
     @cached_property
+    @quiet
     def _marginal(self) -> tuple[Tabulated, Array]:
         """Of the spread if its prior is Uniform, and otherwise of the mean; and the evidence."""
         self.require_proper()
         coef, cov = self.prior.coef, self.prior.cov
         if isinstance(cov, Truncated):
-            return Tabulated.of(self._spread_density, cov.low, cov.high, self.batch_shape)
+            logs, widths = self._log_variance_peaks()
+            spreads = np.exp(-logs if self._of_precision else logs)
+            peaks = Peaks(spreads, spreads * widths)
+            return Tabulated.of(
+                self._spread_density, cov.low, cov.high, self.batch_shape, peaks=peaks
+            )
         assert isinstance(coef, Truncated)
 
         def log_density(mean: Array) -> Array:
             return np.asarray(self._given_mean(mean).log_evidence() - np.log(coef.high - coef.low))
 
-        return Tabulated.of(log_density, coef.low, coef.high, self.batch_shape)
+        return Tabulated.of(
+            log_density, coef.low, coef.high, self.batch_shape, peaks=self._mean_peak()
+        )
 
     def coef(self) -> Tabulated:
         return self._marginal[0]
 
+    @quiet
     def cov(self, as_precision: bool = False) -> Tabulated:
         """The one without the prior is tabulated by its logarithm."""
         own = self._marginal[0]
         if as_precision == self._of_precision:
             return own
-        low, high = np.maximum(own.icdf(0), 1e-30 * own.median()), own.icdf(1)
+        logs, widths = self._log_variance_peaks()
+        peaks = Peaks(-logs if as_precision else logs, widths)
+        # As a spread nears 0 its density is bounded, so e⁻⁷⁰ of the way there leaves out no mass.
+        far = np.fmax(np.fmax.reduce(peaks.centres), -np.log(own.median())) + 70
+        low, high = -np.log(own.icdf(1)), np.minimum(-np.log(own.icdf(0)), far)
 
         def log_density(t: Array) -> Array:
             return np.asarray(self._spread_density(np.exp(-t)) - t)
 
-        return Tabulated.of(log_density, -np.log(high), -np.log(low), self.batch_shape, True)[0]
+        return Tabulated.of(log_density, low, high, self.batch_shape, True, peaks=peaks)[0]
 
     def log_evidence(self) -> Array:
         return self._marginal[1][()]
@@ -163,10 +210,8 @@ class TruncatedPosterior(Posterior):
             return {"cov": _as_matrix(variance)}
         centre, sd = self._centre_and_sd(self._given_variance(variance), variance)
         low, high = (coef.low, coef.high) if isinstance(coef, Truncated) else (-np.inf, np.inf)
-        start, end, sign = _standard_range((low - centre) / sd, (high - centre) / sd)
         u = Uniform(0, 1).sample(first.shape, rng=rng)
-        z = special("ndtri_exp")(end + np.log1p(u * np.expm1(start - end)))
-        return self._unknown(np.clip(centre + sd * sign * z, low, high), variance)
+        return self._unknown(_CutNormal(centre, sd, low, high).from_uniform(u), variance)
 
     def _best_variance(self, mean: Array) -> Array:
         cov, scatter, n = self.prior.cov, self._scatter_about(mean), self._data.count
@@ -180,8 +225,8 @@ class TruncatedPosterior(Posterior):
             (scale + scatter) / (self.prior.df + n + mode_offset(1, self._of_precision))
         )
 
-    def _best_under_normal(self, prior: DenseCoef) -> tuple[Array, Array]:
-        """The highest of the stationary points and of the two ends of the spread's range.
+    def _candidates_under_normal(self, prior: DenseCoef) -> tuple[Array, Array]:
+        """The three stationary points, and the two ends of the spread's range.
 
         With δ from the prior's mean to the data's, the mean at a stationary point lies uδ from the
         latter, where (1 - u)(a + u²) = bu.
@@ -197,24 +242,25 @@ class TruncatedPosterior(Posterior):
         variances = self._best_variance(
             self._average - np.r_[roots, 0 * roots[:1], 1 + 0 * roots[:1]] * gap
         )
-        means = self._centre_and_sd(self._given_variance(variances), variances)[0]
-        costs = (
-            n * np.log(variances)
-            + self._scatter_about(means) / variances
-            + (means - start) ** 2 / spread
-        )
-        # The last two only stand in for an end of the range, where they have been clipped to it.
-        costs[3:] += 1e-12 * abs(costs[3:])
-        best = np.nan_to_num(costs, nan=np.inf).argmin(0)[None]
-        return np.take_along_axis(means, best, 0)[0], np.take_along_axis(variances, best, 0)[0]
+        return self._centre_and_sd(self._given_variance(variances), variances)[0], variances
+
+    def _candidates(self) -> tuple[Array, Array]:
+        """Means and variances, (candidates, *batch), among which are all the joint peaks."""
+        if isinstance(coef := self.prior.coef, DenseCoef):
+            return self._candidates_under_normal(coef)
+        mean = coef.loc[..., 0, 0] if isinstance(coef, KnownCoef) else self._average
+        mean = np.clip(mean, coef.low, coef.high) if isinstance(coef, Truncated) else mean
+        shape = (1, *self.batch_shape)
+        return np.broadcast_to(mean, shape), np.broadcast_to(self._best_variance(mean), shape)
 
     @quiet
     def mode(self, of_precision: bool) -> dict[str, Array]:
         self.require_proper()
+        means, variances = self._candidates()
+        costs = self._data.count * np.log(variances) + self._scatter_about(means) / variances
         if isinstance(coef := self.prior.coef, DenseCoef):
-            mean, variance = self._best_under_normal(coef)
-        else:
-            mean = coef.loc[..., 0, 0] if isinstance(coef, KnownCoef) else self._average
-            mean = np.clip(mean, coef.low, coef.high) if isinstance(coef, Truncated) else mean
-            variance = self._best_variance(mean)
-        return self._unknown(*(np.broadcast_to(a, self.batch_shape) for a in (mean, variance)))
+            costs += (means - coef.loc[..., 0]) ** 2 / np.exp(coef.cov.log_det)
+            # The last two only stand in for an end of the range, where they were clipped to it.
+            costs[3:] += 1e-12 * abs(costs[3:])
+        best = np.nan_to_num(costs, nan=np.inf).argmin(0)[None]
+        return self._unknown(*(np.take_along_axis(a, best, 0)[0] for a in (means, variances)))
