@@ -8,20 +8,21 @@ import numpy as np
 
 from conjugant import _core
 from conjugant._arguments import as_real, finite, positive
-from conjugant._typing import Array, ArrayLike, Foreign, State
+from conjugant._typing import Array, ArrayLike, Foreign, Positions, State
 from conjugant._warnings import warn
 from conjugant.data.index import index_of, number_groups, require_same_order
+from conjugant.distributions.base import quiet
 from conjugant.distributions.normal import Normal
 from conjugant.distributions.scalar import ScalarDistribution
 from conjugant.distributions.student_t import StudentT
-from conjugant.distributions.tabulated import Tabulated
+from conjugant.distributions.tabulated import Peaks, Tabulated, find_peak
 from conjugant.results.hypothesis import f_tail, wilks_test
 from conjugant.results.result import Result
 from conjugant.results.summary import Axes, Summary, interval_headings
 
 LEVEL = 0.05  # of the validity tests
 Label = Foreign  # of a preparation
-PRIOR_SD = 3.0  # of the log potency, by default
+PRIOR_SD = 3.0  # of the log potency by default, unless the data lie further out
 
 
 class AssayWarning(UserWarning):
@@ -66,12 +67,14 @@ class Potency(Result):
         slope, gap, slope_variance, covariance, gap_variance, df = self._lines[name]
         t2 = StudentT(df, scale=1).interval(prob)[1] ** 2
         # The m with (gap - m · slope)² <= t² Var(gap - m · slope) form an interval if a > 0.
-        a = slope**2 - t2 * slope_variance
-        b = gap * slope - t2 * covariance
-        c = gap**2 - t2 * gap_variance
-        ends = (b + np.array([-1, 1]) * np.sqrt(b * b - a * c)) / a if a > 0 else [-np.inf, np.inf]
+        # About the estimate that is a d² - 2 b d - c <= 0, whose roots do not cancel.
         with np.errstate(all="ignore"):
-            estimate, low, high = np.exp([gap / slope, *ends]).tolist()
+            m = gap / slope
+            a = slope**2 - t2 * slope_variance
+            b = t2 * (m * slope_variance - covariance)
+            c = t2 * (gap_variance - 2 * m * covariance + m * m * slope_variance)
+            ends = m + (b + np.array([-1, 1]) * np.sqrt(b * b + a * c)) / a
+            estimate, low, high = np.exp([m, *(ends if a > 0 else [-np.inf, np.inf])]).tolist()
         return estimate, low, high
 
     def summary(self, prob: float = 0.95) -> Summary:
@@ -104,18 +107,41 @@ class Potency(Result):
         return repr(self.summary())
 
 
-def _indicators(labels: ArrayLike, name: str, n: int) -> tuple[list[Label], Array]:
+def _groups(labels: ArrayLike, name: str, n: int) -> tuple[list[Label], Positions]:
     levels, members = number_groups(labels, name)
     if len(members) != n:
         raise ValueError(f"{name} has {len(members)} labels, but response has {n} rows")
-    return levels.tolist(), np.eye(len(levels))[members]
+    return levels.tolist(), members
 
 
-def _residuals(y: Array, *columns: Array) -> tuple[Array, int]:
-    """Of least squares on these columns, with their degrees of freedom."""
-    design = np.column_stack(columns)
-    coef, _, rank, _ = np.linalg.lstsq(design, y, rcond=1e-10)
-    return y - design @ coef, len(y) - int(rank)
+def _indicators(groups: Positions) -> Array:
+    return np.equal.outer(groups, np.unique(groups)).astype(float)
+
+
+def _within(columns: Array, groups: Positions) -> Array:
+    """Less the mean of each row's group."""
+    _, members, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    sums = np.zeros((len(sizes), columns.shape[1]))
+    np.add.at(sums, members, columns)
+    return np.asarray(columns - (sums / sizes[:, None])[members])
+
+
+def _residuals(y: Array, groups: Positions, *columns: Array) -> tuple[Array, int]:
+    """Of least squares on a mean for each group and these columns, with their df."""
+    design, y = np.column_stack(columns), _within(y, groups)
+    basis, sizes, _ = np.linalg.svd(_within(design, groups), full_matrices=False)
+    basis = basis[:, sizes > 1e-10 * np.linalg.norm(design)]
+    return y - basis @ (basis.T @ y), len(y) - len(np.unique(groups)) - basis.shape[1]
+
+
+def _pure_error(y: Array, blocks: Positions, treatments: Positions) -> tuple[Array, int]:
+    """The residuals from a mean for each block and each treatment. Only replicates have any."""
+    residuals, rows = np.zeros_like(y), np.bincount(treatments)[treatments] > 1
+    if not rows.any():
+        return residuals, 0
+    few, many = sorted([blocks[rows], treatments[rows]], key=lambda groups: len(np.unique(groups)))
+    residuals[rows], df = _residuals(y[rows], many, _indicators(few))
+    return residuals, df
 
 
 def _wilks(
@@ -130,22 +156,61 @@ def _wilks(
     return float(wilks_test(log_lambda, q, p, error[1]).p_value)
 
 
-def _posterior(columns: Array, df: int, n: int, prior: ScalarDistribution) -> Tabulated:
-    """columns is [log dose, indicator, Y], less the projection on the other terms.
+class _Likelihood:
+    """Of one log potency m, with all else integrated out.
 
-    Given log R, Y is regressed on u = log dose + log R · indicator. Under a g-prior with g = n² the
-    evidence is ∝ (1 + g · the share of u that Y leaves unexplained)^(-df/2).
+    Given m, Y is regressed on u = log dose + m · indicator. Under a flat prior on slope · |u|, and
+    |Σ|⁻¹ on the noise, the evidence is ∝ (the share of u that Y leaves unexplained)^(-power/2).
+    For one response that is the t density of Fieller's pivot.
     """
-    total = _core.lower_root(columns[:, :2].T)
-    left = _core.lower_root(np.roll(columns, -2, axis=1).T)[-2:, -2:]
 
-    def log_density(log_potency: Array) -> Array:
-        u = np.stack([np.ones_like(log_potency), log_potency], axis=-1)
-        share = np.square(u @ left).sum(-1) / np.square(u @ total).sum(-1)
-        return np.asarray(prior.logpdf(log_potency) - df / 2 * np.log1p(n * n * share))
+    def __init__(self, coef: Array, unscaled: Array, noise_root: Array, df: int) -> None:
+        """The slope and the gap are `coef`, (2, p), with covariance `unscaled` ⊗ Σ.
 
-    low, high = np.clip(prior.interval(1 - 1e-14), -300, 300)
-    return Tabulated.of(log_density, low, high, (), is_log=True)[0]
+        The residuals have df degrees of freedom, and `noise_root` is the root of their scatter.
+        """
+        p = len(noise_root)
+        self._total = np.linalg.cholesky(np.linalg.inv(unscaled))  # |u| = |(1, m) @ total|
+        signal = np.linalg.solve(noise_root, coef.T @ self._total)
+        _, strengths, axes = np.linalg.svd(signal)
+        self._axes, self._power = axes.T, df + 2 - p
+        self._shares = 1 / (1 + np.r_[strengths, 0][:2] ** 2)  # of a u along each axis
+
+    def log(self, m: Array) -> Array:
+        squares = np.square(np.stack([np.ones_like(m), m], -1) @ self._total @ self._axes)
+        return np.asarray(-self._power / 2 * np.log(squares @ self._shares / squares.sum(-1)))
+
+    @quiet
+    def peak(self) -> tuple[float, float]:
+        """The likeliest m and its standard error, by way of the angle of u."""
+        one, m = np.linalg.solve(self._total.T, self._axes[:, 0])
+        least, most = self._shares
+        angle = np.sqrt(least / (most - least) / self._power)
+        error = angle / (one**2 * self._total.diagonal().prod())
+        return (m / one, error) if np.isfinite(error) else (0.0, np.inf)
+
+
+def _default_prior(likelihood: _Likelihood, centre: float) -> Normal:
+    """It is widened until the data's interval comes within one sd, so the two never conflict."""
+    estimate, error = likelihood.peak()
+    return Normal(centre, sd=max(PRIOR_SD, abs(estimate - centre) - 2 * error))
+
+
+def _posterior(likelihood: _Likelihood, prior: ScalarDistribution) -> Tabulated:
+    """Its mass is near the data's estimate, near the prior's, or at a compromise between them."""
+
+    def log_density(m: Array) -> Array:
+        return np.asarray(prior.logpdf(m) + likelihood.log(m))
+
+    estimate, error = likelihood.peak()
+    least, lower, median, upper, most = prior.icdf([1e-15, 0.3, 0.5, 0.7, 1 - 1e-15])
+    reach = min(max(-least, most) + abs(estimate) + 700, 1e100)  # e⁷⁰⁰ is about the largest float
+    low, high = np.clip(prior.interval(1), -reach, reach)
+    between = find_peak(log_density, *np.sort(np.clip([estimate, median], low, high)))
+    peaks = Peaks(
+        np.r_[estimate, median, between.centres], np.r_[error, upper - lower, between.widths]
+    )
+    return Tabulated.of(log_density, low, high, (), is_log=True, peaks=peaks)[0]
 
 
 def relative_potency(
@@ -173,7 +238,8 @@ def relative_potency(
         The label of the preparation whose potency is 1.
     prior : scalar distribution, optional
         Of the logarithm of each potency. By default it is normal with sd 3, around the value at
-        which the preparation's doses would match the standard's.
+        which the preparation's doses would match the standard's. If the data put the potency
+        further out than that, the sd grows to reach them.
     """
     arguments = {"response": response, "dose": dose, "preparation": preparation, "block": block}
     require_same_order(**{name: index_of(value) for name, value in arguments.items()})
@@ -188,19 +254,18 @@ def relative_potency(
     if prior is not None and (not isinstance(prior, ScalarDistribution) or prior.batch_shape):
         raise TypeError("prior must be one scalar distribution, of the log potency")
     (n, p), y, log_dose = y.shape, y - y.mean(0), log_dose - log_dose.mean()
-    names, given = _indicators(preparation, "preparation", n)
+    names, members = _groups(preparation, "preparation", n)
     if standard not in names or len(names) < 2:
         raise ValueError(
             f"preparation must hold the standard {standard!r} and another label, but holds {names}"
         )
-    blocks = np.ones(n) if block is None else _indicators(block, "block", n)[1]
-    treatments = _indicators(
-        np.unique(np.c_[log_dose, given], axis=0, return_inverse=True)[1].ravel(), "dose", n
-    )[1]
+    blocks = np.zeros(n, np.intp) if block is None else _groups(block, "block", n)[1]
+    treatments = np.unique(log_dose, return_inverse=True)[1] * len(names) + members
+    given = _indicators(members)
 
     level, parallel = _residuals(y, blocks, given), _residuals(y, blocks, given, log_dose)
     separate = _residuals(y, blocks, given, given * log_dose[:, None])
-    pure = _residuals(y, blocks, treatments)
+    pure = _pure_error(y, blocks, treatments)
     error = pure if pure[1] >= p else separate  # without replicates, there is no pure error
     if level[1] == parallel[1]:
         raise ValueError("dose must vary within a preparation, or there is no slope")
@@ -216,20 +281,25 @@ def relative_potency(
     }
     tests = {name: _wilks(*pair, error) for name, pair in pairs.items() if pair[0][1] > pair[1][1]}
 
-    posteriors, lines, reference = {}, {}, given[:, names.index(standard)]
-    for place, name in enumerate(names):
-        if name == standard:
-            continue
-        own, others = given[:, place], np.delete(given, [place, names.index(standard)], axis=1)
-        columns, df = _residuals(np.c_[log_dose, own, y], blocks, others)
-        if df - 2 != parallel[1]:
-            raise ValueError(
-                f"preparation {name!r} is confounded with the blocks, so it has no potency"
-            )
-        centre = log_dose[reference > 0].mean() - log_dose[own > 0].mean()
-        posteriors[name] = _posterior(columns, df, n, prior or Normal(centre, sd=PRIOR_SD))
-        unscaled = np.linalg.inv(columns[:, :2].T @ columns[:, :2])
-        coef, noise = unscaled @ columns[:, :2].T @ columns[:, 2:], error[0].T @ error[0]
+    reference = given[:, names.index(standard)]
+    others = [name for name in names if name != standard]
+    design = _within(np.c_[log_dose, np.delete(given, names.index(standard), axis=1)], blocks)
+    basis, sizes, axes = np.linalg.svd(design, full_matrices=False)
+    if n - len(np.unique(blocks)) - len(names) != parallel[1]:
+        name = others[abs(axes[-1, 1:]).argmax()]
+        raise ValueError(
+            f"preparation {name!r} is confounded with the blocks, so it has no potency"
+        )
+    inverse_root = axes.T / sizes  # a row for the slope, and one for each gap to the standard
+    coefs, noise = inverse_root @ (basis.T @ y), error[0].T @ error[0]
+    pooled_root = _core.lower_root(parallel[0].T)
+
+    posteriors, lines = {}, {}
+    for row, name in enumerate(others, 1):
+        coef, unscaled = coefs[[0, row]], inverse_root[[0, row]] @ inverse_root[[0, row]].T
+        likelihood = _Likelihood(coef, unscaled, pooled_root, parallel[1])
+        centre = log_dose[reference > 0].mean() - log_dose[members == names.index(name)].mean()
+        posteriors[name] = _posterior(likelihood, prior or _default_prior(likelihood, centre))
         if p == 1:
             lines[name] = np.r_[
                 coef[:, 0], (unscaled * noise / error[1])[[0, 0, 1], [0, 1, 1]], error[1]
