@@ -66,13 +66,19 @@ def _in_series(
             rows = rows[len(chunk.rows) :]
 
 
+def _run_on_worker(run: str, function: Function, design: Design, rows: range) -> Chunk:
+    """`run` is unique to the study, since Dask answers a call that it has seen from its memory."""
+    return run_chunk(function, design, rows, LONGEST_CHUNK, True)
+
+
 def _on_executor(
     function: Function, design: Design, todo: deque[range], executor: Executor, in_flight: int
 ) -> Generator[Chunk, None, None]:
     """A chunk that proves too long comes back unfinished, and its rest is shared out again."""
     from concurrent.futures import FIRST_COMPLETED, wait
+    from uuid import uuid4
 
-    waiting, fewest = sum(map(len, todo)), 1
+    waiting, fewest, run = sum(map(len, todo)), 1, uuid4().hex
     running: dict[Future[Chunk], range] = {}
     try:
         while todo or running:
@@ -83,9 +89,7 @@ def _on_executor(
                     todo.appendleft(rows[size:])
                 rows = rows[:size]
                 waiting -= len(rows)
-                running[executor.submit(run_chunk, function, design, rows, LONGEST_CHUNK, True)] = (
-                    rows
-                )
+                running[executor.submit(_run_on_worker, run, function, design, rows)] = rows
             finished = wait(running, return_when=FIRST_COMPLETED).done
             for future in sorted(finished, key=lambda future: future.exception() is not None):
                 yield (chunk := future.result())
@@ -123,7 +127,8 @@ def run_study(
     executor : concurrent.futures.Executor, optional
         Such as a `ProcessPoolExecutor`, or `get_executor()` of a Dask client.
     checkpoint : path, optional
-        A file that is saved about once a second. If it exists, the study resumes from it.
+        A file that is saved about once a second. If it exists, the study resumes from it,
+        unless the seed, the grid, the function or anything of yours that it uses has changed.
     in_flight : int
         The most chunks that the executor holds at once. It should exceed the number of workers.
 
@@ -140,21 +145,19 @@ def run_study(
     if executor is not None and not hasattr(executor, "submit"):
         raise TypeError(f"executor must be a concurrent.futures.Executor, but is {executor!r}")
 
-    state = State(design, function, checkpoint, rng is not None)
-    design, todo, count = state.design, deque(state.remaining()), design.replicates
-    chunks = (
-        _in_series(function, design, todo)
-        if executor is None
-        else _on_executor(function, design, todo, executor, in_flight)
-    )
-    done = design.cells * count - sum(map(len, todo))
-    try:
+    state, count = State(design, function), design.replicates
+    with state.kept_in(checkpoint, has_seed=rng is not None):
+        design, todo = state.design, deque(state.remaining())
+        chunks = (
+            _in_series(function, design, todo)
+            if executor is None
+            else _on_executor(function, design, todo, executor, in_flight)
+        )
+        done = design.cells * count - sum(map(len, todo))
         with Progress(design.cells * count, "replicate", progress) as bar, closing(chunks):
             for chunk in chunks:
                 state.add(chunk)
                 bar.report(done := done + len(chunk.rows))
-    finally:
-        state.save()
 
     # In the order in which the table first has them, whichever chunk came back first.
     names = sorted(state.outputs, key=lambda name: int(np.isnan(state.outputs[name]).argmin()))
