@@ -28,6 +28,10 @@ def threads(rng):
     return {"ours": cj.get_num_threads(), "blas": max(p["num_threads"] for p in threadpool_info())}
 
 
+def reads(rng, path):
+    return {"number": float(path.read_text())}
+
+
 def kills_its_worker_once(rng, n, kind, marker):
     if (n, kind) == (20, "a") and not Path(marker).exists():
         Path(marker).touch()

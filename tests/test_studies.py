@@ -97,6 +97,46 @@ def test_a_dask_cluster_gives_the_same_table_though_a_worker_dies(serial, cluste
     assert_same_table(study.table, serial)
 
 
+def test_dask_runs_each_study_anew(cluster, tmp_path):
+    class Remembering:
+        """Holds Dask's futures, as an unfinished collection of garbage would."""
+
+        def submit(self, *arguments):
+            held.append(cluster.submit(*arguments))
+            return cluster.get_executor().submit(*arguments)
+
+    held, path = [], tmp_path / "number"
+    for number in (1, 2):
+        path.write_text(str(number))
+        study = cj.run_study(functions.reads, {"path": [path]}, 2, rng=0, executor=Remembering())
+        assert study.table["number"].tolist() == [number] * 2
+
+
+def test_a_study_leaves_the_process_as_it_was():
+    program = """
+import multiprocessing, threading, time
+from concurrent.futures import ThreadPoolExecutor
+import conjugant as cj, study_functions as f
+
+def function(rng, wait):
+    both_run.wait(10)
+    time.sleep(wait)
+    return f.threads(rng)
+
+both_run, before = threading.Barrier(2), f.threads(None)
+for waits in ([0, 0.1], [0.1, 0]):
+    with ThreadPoolExecutor(2) as pool:
+        study = cj.run_study(function, {"wait": waits}, 1, rng=0, executor=pool, progress=True)
+    assert study.table["blas"].tolist() == [1, 1]
+    assert f.threads(None) == before
+assert threading.active_count() == 1
+assert multiprocessing.get_start_method(allow_none=True) is None
+"""
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "2"}
+    command = [sys.executable, "-c", program]
+    subprocess.run(command, cwd=Path(__file__).parent, env=environment, check=True)
+
+
 def fragile(rng, limit):
     return {"x": 1 / int(rng.random() < limit)}
 

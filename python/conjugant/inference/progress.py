@@ -4,11 +4,25 @@ from __future__ import annotations
 
 import sys
 import time
+from functools import cache, partial
 from typing import Self
 
 from conjugant._typing import Foreign
 
 PATIENCE = 2.0  # seconds before a bar appears on its own
+
+
+@cache
+def _bar_class() -> Foreign:
+    """A tqdm that leaves the process as it was.
+
+    The usual one starts a thread, and makes a multiprocessing lock, which fixes the start method.
+    """
+    from tqdm import std
+
+    bar: Foreign = type("Bar", (std.tqdm,), {"monitor_interval": 0})
+    bar.set_lock(std.TqdmDefaultWriteLock.th_lock)  # type: ignore[attr-defined]
+    return partial(bar, miniters=0)  # without that thread, each report must look at the clock
 
 
 class Progress:
@@ -24,11 +38,9 @@ class Progress:
     def report(self, done: int) -> None:
         is_long = self.wanted is None and time.monotonic() - self._start > PATIENCE
         if self._bar is None and (self.wanted or is_long):
-            from tqdm import tqdm
-
             # Unasked, it shows only where someone watches: in a terminal or a notebook.
             watched = self.wanted or "ipykernel" in sys.modules
-            self._bar = tqdm(
+            self._bar = _bar_class()(
                 total=self.total, initial=done, unit=self._unit, disable=False if watched else None
             )
         if self._bar is not None:

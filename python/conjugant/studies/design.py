@@ -3,18 +3,14 @@
 from __future__ import annotations
 
 import math
-import sys
-import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from functools import lru_cache
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from conjugant._config import get_num_threads, set_num_threads
 from conjugant._typing import Array
+from conjugant.studies.threads import ThreadLimit
 
 Function = Callable[..., Mapping[str, Any]]
 
@@ -49,42 +45,6 @@ class Chunk(NamedTuple):
     outputs: dict[str, Array]
     errors: dict[int, str]  # by row
     seconds: float
-
-
-@lru_cache(maxsize=1)
-def _thread_pools(modules_loaded: int) -> Any:
-    """Finding them is slow, so it is done again only after an import."""
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController()
-
-
-class ThreadLimit:
-    """Holds BLAS to one thread while any chunk runs in this process, and our own pool in a worker.
-
-    BLAS is held in a serial study too, since its results can depend on its number of threads.
-    """
-
-    _lock, _users = threading.Lock(), 0
-    _saved: tuple[Any, int]
-
-    @classmethod
-    @contextmanager
-    def held(cls, is_worker: bool) -> Iterator[None]:
-        with cls._lock:
-            if cls._users == 0:
-                cls._saved = _thread_pools(len(sys.modules)).limit(limits=1), get_num_threads()
-            cls._users += 1
-            if is_worker:
-                set_num_threads(1)
-        try:
-            yield
-        finally:
-            with cls._lock:
-                cls._users -= 1
-                if cls._users == 0:
-                    cls._saved[0].restore_original_limits()
-                    set_num_threads(cls._saved[1])
 
 
 def _columns(results: list[Any], design: Design) -> dict[str, Array]:
