@@ -37,9 +37,36 @@ def test_partial_fits_are_one_fit_and_the_sd_is_the_size_of_the_errors():
     assert 0.85 < np.std((Y[200:] - mean) / sd) < 1.15
 
 
-def test_weights_that_sum_to_one_give_no_sd():
-    with pytest.raises(ValueError, match="sample_weight"):
-        BayesianRegressor().fit(X, Y, np.full(400, 1 / 400)).predict(X, return_std=True)
+@pytest.mark.parametrize("weight", [1 / 400, 1e-30, 0.5])
+def test_equal_small_weights_are_as_none(weight):
+    weighted = BayesianRegressor().fit(X, Y, np.full(400, weight))
+    assert_close(weighted.predict(X, True), BayesianRegressor().fit(X, Y).predict(X, True))
+
+
+def test_relative_weights_count_as_their_effective_number_however_they_arrive():
+    weights = np.random.default_rng(0).dirichlet(np.ones(400))
+    whole, parts = BayesianRegressor().fit(X, Y, weights), BayesianRegressor()
+    for rows in (slice(1), slice(1, 50), slice(50, 400)):
+        parts.partial_fit(X[rows], Y[rows], weights[rows])
+    assert_close(whole.posterior_.n, 1 / (weights @ weights))
+    assert_close(parts.predict(X, True), whole.predict(X, True))
+    both = np.tile(X, (2, 1)), np.tile(Y, (2, 1)), np.r_[weights, np.ones(400)]
+    assert_close(parts.partial_fit(X, Y).coef_, BayesianRegressor().fit(*both).coef_)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("level", [0.3, -4e20])
+def test_a_feature_that_varies_only_by_rounding_has_no_effect(level, dtype):
+    x, constant = X.astype(dtype), np.full(400, level, dtype)
+    constant[::3] = np.nextafter(constant[::3], 0)
+    wider = BayesianRegressor().fit(np.c_[x, constant], Y)
+    predicted = wider.predict(np.c_[x, 1.01 * constant])
+    np.testing.assert_allclose(predicted, BayesianRegressor().fit(x, Y).predict(x), atol=1e-5)
+
+
+def test_a_feature_far_from_zero_keeps_its_effect():
+    far, near = (BayesianRegressor().fit(X + offset, Y).coef_ for offset in (1e11, 0))
+    np.testing.assert_allclose(far, near, atol=1e-4)
 
 
 def test_a_pipeline_in_a_grid_search():

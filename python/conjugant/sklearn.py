@@ -12,6 +12,7 @@ from conjugant._extras import optional
 from conjugant._typing import Array, ArrayLike, Foreign
 from conjugant.covariance import Covariance
 from conjugant.data.labelled import Labelled
+from conjugant.dependence.independent import Independent
 from conjugant.distributions.conjugate_priors import MatrixNormalInverseWishart
 from conjugant.models.regression import Regression
 from conjugant.results.fit import Fit
@@ -27,6 +28,15 @@ else:
 __all__ = ["BayesianICA", "BayesianRegressor"]
 
 VAGUE_MODELS = {intercept: Regression(intercept=intercept) for intercept in (False, True)}
+ROUNDING = 2.0**-45  # of a computed feature, relative to its size; the engine's rank test agrees
+
+
+def _stretch(total: float, squares: float) -> float:
+    """The factor, at least 1, that lifts weights with this Σw and Σw² to their effective number.
+
+    It is 1 for whole numbers, whose Σw² is at least their Σw.
+    """
+    return max(total / squares, 1.0) if squares else 1.0
 
 
 class BayesianRegressor(base.MultiOutputMixin, base.RegressorMixin, base.BaseEstimator):  # type: ignore[misc]
@@ -58,7 +68,11 @@ class BayesianRegressor(base.MultiOutputMixin, base.RegressorMixin, base.BaseEst
         self.alpha, self.fit_intercept, self.prior = alpha, fit_intercept, prior
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """A sample of weight w counts w times."""
+        """A sample of weight w counts w times.
+
+        Weights too small to be counts, such as those that sum to 1, are relative. They are scaled
+        up to sum to their effective number, (Σw)² / Σw².
+        """
         return self._absorb(X, y, sample_weight, None)
 
     def partial_fit(
@@ -73,29 +87,47 @@ class BayesianRegressor(base.MultiOutputMixin, base.RegressorMixin, base.BaseEst
         )
         if counts is not None and (np.ndim(counts := np.asarray(counts)) > 1 or not counts.any()):
             raise ValueError("sample_weight must hold one weight for each sample, not all zero")
+        rounding = max(ROUNDING, float(np.finfo(x.dtype).eps) if x.dtype.kind == "f" else 0)
         if hasattr(self, "feature_names_in_"):
             x = Labelled(x, (tuple(self.feature_names_in_),))
-        model = earlier or VAGUE_MODELS[bool(self.fit_intercept)]
-        data = model.update(x, targets.reshape(len(targets), -1), counts=counts)
-        # It is built anew so as not to refer to the samples.
-        posterior = Fit(data.setting, data.statistics).with_prior(self._prior_for(data))
+        model = VAGUE_MODELS[bool(self.fit_intercept)] if earlier is None else earlier
+        data = self._updated(model, x, targets.reshape(len(targets), -1), counts)
+        self.posterior_ = posterior = data.with_prior(self._prior_for(data, rounding))
         loc = posterior["coef"].loc
-        self.posterior_, self.coef_ = posterior, loc[int(self.fit_intercept) :].T.copy()
+        self.coef_ = loc[int(self.fit_intercept) :].T.copy()
         self.intercept_ = loc[0].copy() if self.fit_intercept else np.zeros(loc.shape[1])
         if targets.ndim == 1:
             self.coef_, self.intercept_ = self.coef_[0], self.intercept_[0]
         return self
 
-    def _prior_for(self, data: Fit) -> MatrixNormalInverseWishart | None:
+    def _updated(self, model: Regression | Fit, x: Foreign, y: Array, weights: Array | None) -> Fit:
+        """The fit of all samples so far, whose counts are their weights times `_stretch`."""
+        total = squares = 0.0
+        if isinstance(model, Fit):  # a pickle of the first release has no totals
+            total, squares = getattr(self, "_weight_totals", (float(model.n),) * 2)
+        before = _stretch(total, squares)
+        counts = weights if before == 1 else before * (1 if weights is None else weights)
+        data = model.update(x, y, counts=counts)
+        each = np.broadcast_to(1.0 if weights is None else weights.astype(float), len(y))
+        self._weight_totals = total, squares = total + each.sum(), squares + np.square(each).sum()
+        statistics = data.statistics
+        if (change := _stretch(total, squares) / before) != 1:
+            statistics = Independent(statistics.moments_at(None).discounted(change).packed)
+        return Fit(data.setting, statistics)  # built anew, so as not to refer to the samples
+
+    def _prior_for(self, data: Fit, rounding: float) -> MatrixNormalInverseWishart | None:
         """Scaled to all the samples so far."""
         if self.prior is not None or self.alpha == 0:
             return self.prior
         moments, q = data.statistics.moments_at(None), data.setting.prior.q
         root = moments.lower[1:, 1:] if self.fit_intercept else moments.pseudo_rows()[1:]
         variances = _factors.squared_norm(root, 1) / moments.count
-        variances = np.where(variances > 0, variances, 1.0)  # a constant has no scale
-        rows = Covariance.from_diagonal(1 / (positive(self.alpha, "alpha") * variances[:q]))
-        return priors.centred_on_zero(data, rows, priors.nearly_vague(variances[q:]))
+        # A constant has no spread, so its size stands in. Nor is a feature's rounding a spread.
+        sizes = np.square(moments.pseudo_rows()[1:, 0]) / moments.count
+        features = np.where(variances > rounding**2 * sizes, variances, np.maximum(sizes, 1))[:q]
+        responses = np.where(variances > 0, variances, 1.0)[q:]
+        rows = Covariance.from_diagonal(1 / (positive(self.alpha, "alpha") * features))
+        return priors.centred_on_zero(data, rows, priors.nearly_vague(responses))
 
     def predict(self, X: ArrayLike, return_std: bool = False) -> Array | tuple[Array, Array]:
         """The predictive mean and, if asked, its standard deviation, which includes the noise."""
@@ -105,10 +137,7 @@ class BayesianRegressor(base.MultiOutputMixin, base.RegressorMixin, base.BaseEst
         if not return_std:
             return mean
         if (each := self.posterior_.predictive(x)).df <= 2:
-            raise ValueError(
-                f"{self.posterior_.n:g} samples are too few for a finite sd; each counts as often"
-                " as its sample_weight says"
-            )
+            raise ValueError(f"{self.posterior_.n:g} samples are too few for a finite sd")
         return mean, np.sqrt(each.variance()).reshape(mean.shape)
 
 
