@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from conjugant import _core, _factors
 from conjugant._arguments import broadcast_batches, finite, require
 from conjugant._memory import require_memory
-from conjugant._typing import Array, Mask, Shape
+from conjugant._typing import Array, Mask, Positions, Shape
 from conjugant.covariance import positive_definite
 from conjugant.data.rows import with_constant
 from conjugant.dependence.base import CONSTANT_WEIGHT, Precision, Statistics, weights_at
@@ -21,6 +22,25 @@ from conjugant.inference.basis import Basis
 from conjugant.inference.climbs import MOST_SWEEPS, TRACE_LENGTH, Mode, highest
 from conjugant.inference.plan import Problem
 from conjugant.inference.schedule import Schedule
+
+if TYPE_CHECKING:
+    from scipy.sparse import csc_array
+
+
+def _links(d: csc_array, free_column: int) -> tuple[Positions, Positions, Array, Array]:
+    """D'D as the rows, columns, values and shares of links (cpp/conjugant/sampling/imputer.hpp).
+
+    Either each entry of D'D is a link, or each entry of D is, to a running sum for its row of D.
+    Those cost twice as much, since the sums must be kept up. They are numbered from `free_column`.
+    """
+    pairs = min(np.square(np.bincount(d.indices), dtype=float).sum(), d.shape[1] ** 2)
+    if pairs <= 2 * d.nnz:
+        require_memory(10.0 * pairs)
+        block = (d.T @ d).tocoo()
+        return np.asarray(block.row), np.asarray(block.col), block.data, block.row == block.col
+    entries = d.tocoo()
+    sums = free_column + np.unique(entries.row, return_inverse=True)[1]
+    return np.asarray(entries.col), sums, entries.data, entries.data
 
 
 class RegressionChains:
@@ -79,16 +99,13 @@ class RegressionChains:
             weights = weights_at(precision.table, self._rho)[0]
             terms = [(0, multiplier * weights[piece], d) for piece, multiplier, d in terms]
         pulls, links = np.zeros((len(self._table), len(places), z.shape[1])), []
+        columns = len(places)
         for piece, multiplier, d in terms:
             own = d[:, places]
-            require_memory(
-                8.0 * min(np.square(own.astype(bool).sum(1), dtype=float).sum(), len(places) ** 2)
-            )
             pulls[piece] += multiplier * (own.T @ (d @ z))
-            block = (own.T @ own).tocoo()
-            links.append(
-                np.c_[block.row, block.col, np.full(block.nnz, piece), multiplier * block.data]
-            )
+            row, column, value, share = _links(own, columns)
+            links.append(np.c_[row, column, np.full(len(row), piece), multiplier * value, share])
+            columns = max(columns, column.max(initial=0) + 1)
         joined = np.concatenate(links)
         return _core.MissingResponses(
             is_missing=is_missing[places],
