@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Self
+from functools import reduce
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -31,9 +32,15 @@ def spread(values: Array, places: Positions, count: int) -> Array:
 
 
 class GroupStatistics(Statistics):
-    """Each group has one anchor, in the order of the sorted labels."""
+    """Each group has one anchor, in the order of the sorted labels.
 
-    __slots__ = ()
+    Joining costs as much as there are groups, so a stream puts it off. Its statistics hold only
+    parts, each with under half the groups of the one before, and fill their slots on first use.
+    """
+
+    __slots__ = ("_parts", "_pieces")
+    _parts: tuple[Self, ...]
+    _pieces: tuple[list[Moments], Array]
     labels: Array
     sizes: Positions
     log_weight: Array  # (..., 1, 1): Σ log weights
@@ -42,8 +49,48 @@ class GroupStatistics(Statistics):
     def count(self) -> Array:
         return np.asarray(np.add.reduce(self.sizes, dtype=float))
 
+    @property
+    def parts(self) -> tuple[Self, ...]:
+        """Whose rows, in this order, are its own."""
+        return getattr(self, "_parts", ()) or (self,)
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            if name in self.__slots__ and (parts := getattr(self, "_parts", ())):
+                whole = reduce(lambda later, earlier: earlier.joined(later), reversed(parts))
+                for slot in self.__slots__:
+                    setattr(self, slot, getattr(whole, slot))
+                self._parts = ()
+            return object.__getattribute__(self, name)
+
+    def followed_by(self, other: Self) -> Self:
+        """As `joined`, at a cost that over a stream grows with the logarithm of the groups."""
+        *parts, last = self.parts
+        if last.anchors.shape[:-2] != other.anchors.shape[:-2]:
+            return self.joined(other)
+        united(last.labels[:1], other.labels[:1], "groups")  # which refuses another kind of label
+        parts.append(last)
+        while parts and len(parts[-1].labels) <= 2 * len(other.labels):
+            other = parts.pop().joined(other)
+        if not parts:
+            return other
+        result = object.__new__(type(self))
+        result._parts = (*parts, other)
+        return result
+
+    def extended(self, dependence: Dependence, data: Data) -> Self:
+        recent = dependence.summarise(data)
+        assert isinstance(recent, type(self))
+        return self.followed_by(recent)
+
+    def merged(self, other: Self) -> Self:
+        return self.followed_by(other)
+
     def moments_at(self, rho: Rho) -> Moments:
-        pieces, table = self.pieces()
+        if not hasattr(self, "_pieces"):  # quadrature asks many times
+            self._pieces = self.pieces()
+        pieces, table = self._pieces
         weights, log_det = weights_at(table, rho)
         total = Moments.empty(pieces[0].width)
         for j, piece in enumerate(pieces):
@@ -53,11 +100,10 @@ class GroupStatistics(Statistics):
     def locate(self, groups: Array | None, count: int) -> tuple[Positions, Positions, Mask]:
         """For each new row: its group's number among theirs, its anchor, and whether it has one."""
         labels, members = numbered(groups, count)
-        union, ours, theirs = united(self.labels, labels, "groups")
-        places = np.full(len(union), -1)
-        places[ours] = np.arange(len(ours))
-        anchor = places[theirs][members]
-        return members, np.maximum(anchor, 0), anchor >= 0
+        united(self.labels[:1], labels[:1], "groups")  # which refuses another kind of label
+        places = np.searchsorted(self.labels, labels)
+        is_seen = np.searchsorted(self.labels, labels, "right") > places
+        return members, (places * is_seen)[members], is_seen[members]
 
 
 class GroupedRows(Dependence):

@@ -13,6 +13,7 @@ from conjugant.data.index import united
 from conjugant.data.rows import Data, Rows
 from conjugant.dependence.base import Link, Precision, Rho, Statistics
 from conjugant.dependence.grouped import GroupedRows, GroupStatistics, numbered, spread
+from conjugant.distributions.generalized_beta import GeneralizedBeta
 from conjugant.engine.moments import Moments
 
 
@@ -123,7 +124,9 @@ class IntraclassRows(GroupedRows):
 
     def check(self, statistics: Statistics) -> None:
         assert isinstance(statistics, Groups)
-        Intraclass(self.correlation.rho, size=statistics.sizes.max(initial=1))
+        lowest = self.rho.low if isinstance(self.rho, GeneralizedBeta) else self.rho
+        if np.any(np.asarray(lowest) < 0):  # any other suits groups of every size
+            Intraclass(self.correlation.rho, size=statistics.sizes.max(initial=1))
 
     def precision(self, count: int, groups: Array | None) -> Precision:
         from scipy import sparse

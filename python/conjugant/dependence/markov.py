@@ -139,9 +139,11 @@ class Series(MarkovStatistics):
         )
 
     def merged(self, other: Self) -> Self:
-        if type(other) is not type(self) or self.locate(other.labels, len(other.labels))[2].any():
+        if type(other) is not type(self) or any(
+            part.locate(other.labels, len(other.labels))[2].any() for part in self.parts
+        ):
             self._refuse("merge")
-        return self.joined(other)
+        return self.followed_by(other)
 
 
 class Innovations(MarkovStatistics):
@@ -180,6 +182,9 @@ class Innovations(MarkovStatistics):
         return type(self)(
             moments, labels, anchors, np.where(is_new, 1, spread(self.ages, ours, len(labels)))
         )
+
+    def merged(self, other: Self) -> Self:
+        return self.joined(other)
 
     def joined(self, other: Self, discount: Array | float = 1.0) -> Self:
         raise ValueError("a filter of Markov rows is continued by `update`, with rows in memory")
