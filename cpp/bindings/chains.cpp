@@ -84,7 +84,8 @@ py::tuple run_matrix_normal(const std::vector<MatrixProblem>& problems, const Sh
   const Index n = problems.at(0).average.rows(), p = problems[0].average.cols();
   Index missing_count = 0;
   for (const MatrixProblem& problem : problems) missing_count += problem.missing_count();
-  const Output mean(draws, {n, p}), rows(draws, {n, n}), cols(draws, {p, p}),
+  const Index height = problems[0].rows.recorded_size(), width = problems[0].cols.recorded_size();
+  const Output mean(draws, {n, p}), rows(draws, {height, height}), cols(draws, {width, width}),
       missing(leading, {missing_count}), trace(after({run.schedule.chains}, batch), {trace_length});
   const MatrixDraws out{mean.data, rows.data, cols.data, missing.data};
   run([&] {

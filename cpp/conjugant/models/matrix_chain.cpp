@@ -104,10 +104,12 @@ class Chain : public SweepOfBlocks<Chain> {
     };
     copy(view_of(mean_), room(n_, p_));
     to_.recorder.write(draw, work_.data, n_ * p_, to_.out.mean);
-    covs_[0].write_covariance(room(n_, n_));
-    to_.recorder.write(draw, work_.data, n_ * n_, to_.out.row_cov);
-    covs_[1].write_covariance(room(p_, p_));
-    to_.recorder.write(draw, work_.data, p_ * p_, to_.out.col_cov);
+    for (const int side : {0, 1}) {
+      const Index size = side_of(side).recorded_size();
+      if (size == 0) continue;
+      covs_[side].write_covariance(room(size, size));
+      to_.recorder.write(draw, work_.data, size * size, side ? to_.out.col_cov : to_.out.row_cov);
+    }
     double* to = to_.out.missing + (to_.first_draw + draw) * to_.missing_total + to_.missing_first;
     for (std::size_t m = 0; m < completed_.size(); ++m)
       for_each_entry(room(n_, p_), [&](Index i, Index j) {

@@ -16,6 +16,9 @@ struct MatrixSide {
   double df;
   MatrixXd scale;  // zero unless the prior is proper
   MatrixXd start;  // the value, if it is known
+
+  // A known one is not written for each draw.
+  Index recorded_size() const { return kind == CovarianceKind::known ? 0 : start.rows(); }
 };
 
 struct MatrixMean {

@@ -9,17 +9,18 @@ import numpy as np
 from conjugant._memory import require_memory
 from conjugant._typing import Array
 
-WORKING_VALUES = 2**20  # in one array of a block
+WORKING_VALUES = 2**18  # in one array of a block
 
 
 def by_blocks_of_draws(
-    compute: Callable[[slice], dict[str, Array]], draws: int, values_per_draw: float
+    compute: Callable[[slice], dict[str, Array]], draws: int, values_per_draw: float, least: int = 1
 ) -> dict[str, Array]:
     """Joins the arrays (chain, draw, ...) that `compute` gives for slices of the draws.
 
     `values_per_draw` is the size of its largest working array, for one draw of all the chains.
+    A block has at least `least` draws, for work that each block repeats.
     """
-    step = max(int(WORKING_VALUES / max(values_per_draw, 1)), 1)
+    step = max(int(WORKING_VALUES / max(values_per_draw, 1)), least, 1)
     if step >= draws:
         return compute(slice(None))
     results: dict[str, Array] = {}

@@ -10,14 +10,13 @@ from conjugant import _factors
 from conjugant._arguments import as_real, as_shape, broadcast_batches, finite, whole_number
 from conjugant._typing import Array, ArrayLike, Foreign, Seed, Size
 from conjugant.correlation import Correlation
-from conjugant.covariance import MatrixLike
+from conjugant.covariance import MatrixLike, wrap
 from conjugant.data.columns import Columns
 from conjugant.data.inputs import Inputs
 from conjugant.data.names import are_telling, flattened, order_of
 from conjugant.data.parameters import aligned
 from conjugant.data.readers import MatrixReader, Reader
 from conjugant.data.rows import Data
-from conjugant.dependence.independent import Independent
 from conjugant.dependence.matrices import MatrixRows
 from conjugant.distributions.base import Distribution, Parameter, Parametrised
 from conjugant.distributions.matrix_normal import MatrixNormal
@@ -173,8 +172,7 @@ class MatrixNormalModel(Model):
         assert isinstance(setting.dependence, MatrixRows)
         deviations = root.mT.reshape(*root.shape[:-1], *shape)
         return MatrixFit(
-            setting,
-            Independent(setting.dependence.of_summary(as_real(n, "n"), average, deviations).packed),
+            setting, setting.dependence.of_summary(as_real(n, "n"), average, deviations)
         )
 
     @staticmethod
@@ -183,7 +181,14 @@ class MatrixNormalModel(Model):
 
     def _draws(self, setting: Setting, data: Data, run: Sampled, **state: object) -> Draws:
         notes = [INDEPENDENT] if run.are_independent else []
-        return MatrixDraws.of_run(notes=notes, matrices=data.rows.y.copy(), **state)
+        assert isinstance(setting.dependence, MatrixRows)
+        sides = {"rows": setting.dependence.rows, "cov": setting.spec.cov}
+        known = {
+            name: wrap(side.factor)
+            for name, own in setting.view.names.items()
+            if isinstance(side := sides.get(own), KnownCov)
+        }
+        return MatrixDraws.of_run(notes=notes, matrices=data.rows.y.copy(), known=known, **state)
 
     def _shape(self) -> tuple[int, int]:
         """Of the matrices, from the parameters alone."""

@@ -4,28 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NoReturn
+from typing import NoReturn, Self
 
 import numpy as np
 
 from conjugant import _factors
 from conjugant._arguments import as_real
 from conjugant._storage import build
-from conjugant._typing import Array, ArrayLike, DataLike, Foreign, Seed, Shape, State
+from conjugant._typing import Array, ArrayLike, DataLike, Foreign, Positions, Seed, Shape, State
+from conjugant.covariance import Covariance
 from conjugant.data.columns import Columns
 from conjugant.data.index import Index
 from conjugant.data.inputs import Inputs
 from conjugant.data.readers import MatrixReader
 from conjugant.data.rows import Data
 from conjugant.dependence.base import Statistics
-from conjugant.dependence.matrices import MatrixRows, require_finite_matrices
+from conjugant.dependence.matrices import Averages, MatrixRows, require_finite_matrices
 from conjugant.distributions.elliptical import Elliptical, MatrixElliptical
 from conjugant.distributions.matrix_normal import MatrixNormal
 from conjugant.distributions.multivariate_normal import MultivariateNormal
-from conjugant.engine.moments import Moments
+from conjugant.engine.beliefs import KnownCov
 from conjugant.engine.posterior import Lines, LocationOnly, Posterior
 from conjugant.inference import pointwise
-from conjugant.inference.leave_one_out import require_own_data
+from conjugant.inference.matrix_posterior import AboutMean, posterior_of
 from conjugant.inference.spec import Spec
 from conjugant.results.draws import Draws, Observed
 from conjugant.results.fit import Fit
@@ -88,11 +89,22 @@ def unit_determinant(values: Mapping[str, Array]) -> dict[str, Array]:
 class MatrixDraws(Draws):
     """The draws of a `MatrixNormalModel`."""
 
-    __slots__ = ("_matrices",)
+    __slots__ = ("_known", "_matrices")
+    _known: dict[str, Covariance]  # the known covariances, in their own forms
     _matrices: Array | None  # a copy of the data, unless a pickle has left it out
 
-    def _parameters(self) -> list[Array]:
-        return [self._values[name] for name in NAMES]
+    def _given(self, values: Mapping[str, Array]) -> MatrixNormal:
+        """A matrix's distribution under each of these draws."""
+        sides = (self._known.get(name, values[name]) for name in NAMES[1:])
+        return MatrixNormal(values["mean"], *sides)
+
+    def _precisions(self) -> tuple[Array, Array]:
+        """Of the rows and of the columns."""
+        rows, cols = (
+            np.linalg.inv(self._known[name].dense() if name in self._known else self._values[name])
+            for name in NAMES[1:]
+        )
+        return rows, cols
 
     def log_likelihood(self, X: DataLike = None) -> Array:
         """The log-density of each matrix's observed entries under each draw: (chain, draw, N).
@@ -110,11 +122,11 @@ class MatrixDraws(Draws):
             require_finite_matrices(x, may_miss=True)
         if x is None:
             raise ValueError("these draws do not keep so many matrices: use log_likelihood(X)")
-        return pointwise.of_matrices(x, *self._parameters())
+        return pointwise.of_matrices(x, self._given(self._values), self._precisions)
 
     def predictive(self, *, rng: Seed = None) -> Array:
         """A new matrix for each draw: (chain, draw, *batch, n, p)."""
-        return MatrixNormal(*self._parameters()).sample(rng=rng)
+        return self._given(self._values).sample(rng=rng)
 
     def unit_determinant(self) -> Draws:
         """The draws rescaled to |row_cov| = 1. The convergence checks are made on these."""
@@ -127,8 +139,7 @@ class MatrixDraws(Draws):
             return None
 
         def replicate(values: Mapping[str, Array], rng: Seed) -> Array:
-            d = MatrixNormal(*(values[name] for name in NAMES))
-            return np.moveaxis(d.sample(x.shape[-3], rng=rng), 0, -3)
+            return np.moveaxis(self._given(values).sample(x.shape[-3], rng=rng), 0, -3)
 
         batch = self._values["mean"].shape[2:-2]
         return Observed(
@@ -137,7 +148,19 @@ class MatrixDraws(Draws):
 
     def _state(self) -> State:
         is_small = self._matrices is not None and self._matrices.size <= MOST_VALUES_PICKLED
-        return super()._state() | {"matrices": self._matrices if is_small else None}
+        values = {name: None if name in self._known else v for name, v in self._values.items()}
+        own = {"matrices": self._matrices if is_small else None, "known": self._known}
+        return super()._state() | own | {"values": values}
+
+    @classmethod
+    def _from_state(cls, state: State) -> Self:
+        """A known covariance is stored once, and not for each draw."""
+        values, known = dict(state["values"]), state.get("known", {})
+        for name, side in known.items():
+            values[name] = np.broadcast_to(
+                side.dense(), values["mean"].shape[:-2] + side.shape[-2:]
+            )
+        return super()._from_state(state | {"values": values, "known": known})
 
 
 class MatrixFit(Fit):
@@ -152,6 +175,11 @@ class MatrixFit(Fit):
         index: Index | None = None,
         history: History = None,
     ) -> None:
+        rows = _rows_of(setting)
+        if rows.mean is None and not isinstance(
+            statistics, Averages
+        ):  # as earlier formats store it
+            statistics = Averages.of_moments(KnownCov(rows.factor), statistics.moments_at(None))
         super().__init__(setting, statistics, index)
 
     @staticmethod
@@ -159,6 +187,12 @@ class MatrixFit(Fit):
         setting: Setting, statistics: Statistics, index: Index | None, history: History
     ) -> Fit:
         return MatrixFit(setting, statistics, index)
+
+    @property
+    def posterior(self) -> Posterior:
+        if self._solved is None:
+            self._solved = posterior_of(self._setting, self._statistics)
+        return self._solved
 
     @property
     def n(self) -> Array:
@@ -179,19 +213,43 @@ class MatrixFit(Fit):
         return self._labelled(_predictive(self._setting, self.posterior), "mean")
 
     def _left_out(self, data: Data) -> Array:
-        """Each matrix given the moments of those before it and of those after it."""
+        """Each matrix given the statistics of all the others."""
         setting, x, rows = self._setting, data.rows.y, _rows_of(self._setting)
-        require_own_data(setting, self.posterior, rows.summarise(data).moments, "fit.loo(X)")
-        x = np.moveaxis(np.broadcast_to(x, self.batch_shape + x.shape[-3:]), -3, 0)
-        each = rows.of_summary(1, x, x[..., None, :, :][..., :0, :, :]).packed
-        others = np.zeros_like(each)
-        for order in (range(len(x)), reversed(range(len(x)))):
-            running = Moments(np.zeros(each.shape[1:]))
-            for i in order:
-                others[i] = (Moments(others[i]) + running).packed
-                running += Moments(each[i])
-        d = _predictive(setting, setting.posterior(Moments(others)))
+        if not _are_of_same_data(rows.summarise(data), self._statistics):
+            raise ValueError("these are not the fit's rows; give all its matrices: fit.loo(X)")
+        batch, count = self.batch_shape, x.shape[-3]
+        x = np.moveaxis(np.broadcast_to(x, batch + x.shape[-3:]), -3, 0)
+        places = np.arange(1 << max(count - 1, 0).bit_length())  # those past the end count 0
+        counts = (places < count).reshape(-1, *[1] * len(batch))
+        padded = np.concatenate([x, np.zeros((len(places) - count, *x.shape[1:]))])
+        each = rows.of_summary(counts * 1.0, padded, np.zeros((0, *x.shape[-2:])))
+        others = _others(each, len(places), batch, rows.of_no_rows(0, setting.prior.p))
+        others = others.map_batch(_factors.selection((places[:count],), (len(places), *batch)))
+        d = _predictive(setting, posterior_of(setting, others))
         return np.moveaxis(d.logpdf(x.reshape(*x.shape[:-2], *d.event_shape)), 0, -1)
+
+
+def _are_of_same_data(a: Statistics, b: Statistics) -> bool:
+    if isinstance(a, Averages) and isinstance(b, Averages):
+        return a.agrees_with(b)
+    return a.moments_at(None).agrees_with(b.moments_at(None))
+
+
+def _others(each: Statistics, count: int, batch: Shape, nothing: Statistics) -> Statistics:
+    """For each item along the first batch axis, whose length is a power of 2: all the others.
+
+    They are its neighbour and the other pairs, so nothing is subtracted and no digits are lost.
+    """
+    if count == 1:
+        return nothing
+
+    def taken(statistics: Statistics, length: int, chosen: Positions) -> Statistics:
+        return statistics.map_batch(_factors.selection((chosen,), (length, *batch)))
+
+    places = np.arange(count)
+    pairs = taken(each, count, places[::2]).joined(taken(each, count, places[1::2]))
+    other_pairs = taken(_others(pairs, count // 2, batch, nothing), count // 2, places // 2)
+    return other_pairs.joined(taken(each, count, places ^ 1))
 
 
 def _rows_of(setting: Setting) -> MatrixRows:
@@ -201,11 +259,12 @@ def _rows_of(setting: Setting) -> MatrixRows:
 
 def _predictive(setting: Setting, posterior: Posterior) -> Elliptical:
     posterior.require_proper()
-    rows, p = _rows_of(setting), setting.prior.p
-    n = _factors.size(rows.factor)
-    z = np.eye(n, n + p) if rows.mean is None else -rows.mean
-    d = posterior.joint_predictive(
-        Lines(0.0, z[..., :-p], z[..., -p:]), _factors.lower(rows.factor)
-    )
+    if isinstance(posterior, AboutMean):
+        d = posterior.new_matrix()
+    else:
+        factor = _rows_of(setting).factor
+        n = _factors.size(factor)
+        lines = Lines(0.0, np.eye(n), np.zeros((n, setting.prior.p)))
+        d = posterior.joint_predictive(lines, _factors.lower(factor))
     result: Elliptical = setting.view.dress("rows", d, setting.spec)
     return result
