@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from conjugant import _factors
 from conjugant._arguments import broadcast_batches
 from conjugant._memory import require_memory
-from conjugant._typing import Array, Seed, Shape
+from conjugant._typing import Array, Positions, Seed, Shape
 from conjugant.covariance import wrap
 from conjugant.data.rows import Data, with_constant
 from conjugant.dependence.base import Statistics
@@ -25,6 +26,8 @@ from conjugant.engine.beliefs import (
     Truncated,
     Vague,
 )
+from conjugant.engine.prior import Prior
+from conjugant.inference.blockwise import by_blocks_of_draws
 from conjugant.inference.plan import Problem
 
 
@@ -96,6 +99,22 @@ def draw_rows(problem: Problem, values: Mapping[str, Array], data: Data, rng: Se
     )
 
 
+def _anchor_residuals(
+    prior: Prior, values: Mapping[str, Array], anchors: Array, chosen: Positions, ties: Array | None
+) -> Array:
+    """(chain, draw, ..., chosen, p), with each imputed value in the place of its first guess."""
+    residuals = prior.residual(anchors[..., chosen, :], values["coef"])
+    if ties is None:
+        return residuals
+    tied = np.flatnonzero(np.isin(ties[0], chosen))
+    anchor, column, share, guess = ties[:, tied]
+    shifts = share * (values["missing"][..., tied] - guess)  # (chain, draw, tied)
+    entries = np.searchsorted(chosen, anchor) * prior.p + column.astype(np.intp)
+    firsts = np.arange(0, residuals.size, len(chosen) * prior.p)[:, None]  # of each draw
+    totals = np.bincount((firsts + entries).ravel(), shifts.ravel(), residuals.size)
+    return residuals + totals.reshape(residuals.shape)
+
+
 def draw_further_rows(
     problem: Problem,
     values: Mapping[str, Array],
@@ -105,14 +124,19 @@ def draw_further_rows(
     rng: Seed,
 ) -> Array:
     """Rows that follow those of the statistics, of which the imputed values are tied to anchors."""
-    prior, x = problem.prior, new.rows.x
-    broadcast_batches(X_new=x.shape[:-2], draws=values["cov"].shape[2:-2])
-    link = statistics.link(problem.rho_in(values), x.shape[-2], new.groups)
-    z = with_constant(_factors.side_by_side(x, np.zeros((x.shape[-2], prior.p))), 1.0)
-    mean = -prior.residual(z - statistics.carried(link), values["coef"])
-    if ties is not None and link.pull is not None:
-        anchor, column, share, guess = ties
-        for j in range(prior.p):
-            weights = share[:, None] * ((anchor[:, None] == link.anchor) & (column[:, None] == j))
-            mean[..., j] += link.pull * ((values["missing"] - guess) @ weights)
-    return np.asarray(mean + link.draw_noise(mean.shape, values["cov"], rng))
+    prior, x, (chains, draws, *batch) = problem.prior, new.rows.x, values["cov"].shape[:-2]
+    sets = math.prod(broadcast_batches(X_new=x.shape[:-2], draws=tuple(batch)))
+    design, rng = prior.design(with_constant(x, 1.0)), np.random.default_rng(rng)
+
+    def draw(block: slice) -> dict[str, Array]:
+        own = {name: value[:, block] for name, value in values.items()}
+        link = statistics.link(problem.rho_in(own), x.shape[-2], new.groups)
+        mean = design @ own["coef"]
+        if link.pull is not None and link.anchor is not None and link.pull.any():
+            chosen, places = np.unique(link.anchor, return_inverse=True)
+            residuals = _anchor_residuals(prior, own, statistics.anchors, chosen, ties)
+            mean = mean + link.pull[..., None] * residuals[..., places, :]
+        return {"rows": mean + link.draw_noise(mean.shape, own["cov"], rng)}
+
+    each = chains * sets * x.shape[-2] * prior.p
+    return by_blocks_of_draws(draw, draws, each, least=draws // 32)["rows"]  # each sorts the groups
