@@ -55,7 +55,9 @@ class Averages(Statistics):
         matrices = moments.count[..., None, None] / n
         design = np.where(matrices > 0, lower[..., :n, :n], np.eye(n))
         average = np.linalg.solve(design.mT, lower[..., n:, :n].mT)
-        return cls(rows, matrices, average, _scatter_of(lower[..., n:, n:].mT))
+        within = _scatter_of(lower[..., n:, n:].mT)
+        within.cancelled[..., 1:] = moments.cancelled[..., 1 + n :]
+        return cls(rows, matrices, average, within)
 
     @property
     def count(self) -> Array:
@@ -70,7 +72,9 @@ class Averages(Statistics):
             np.sqrt(self.matrices) * between.mT, _factors.side_by_side(no_design, within.mT).mT
         )
         log_det = self.matrices[..., 0, 0] * factor.log_det
-        return Moments.of_pseudo_rows(with_constant(z.mT, 0.0).mT, 0.0, self.count, log_det)
+        moments = Moments.of_pseudo_rows(with_constant(z.mT, 0.0).mT, 0.0, self.count, log_det)
+        moments.cancelled[..., -within.shape[-1] :] = self.within.cancelled[..., 1:]
+        return moments
 
     def _pooled(self, other: Self, sign: int) -> tuple[Array, Array]:
         """The number of matrices and their average, with or without the others."""
@@ -166,7 +170,7 @@ class MatrixRows(Dependence):
         if not (count := x.shape[-3]):
             return self.of_summary(0.0, x.sum(-3), x)
         deviations = x - x[..., :1, :, :]  # so that those of a constant are exactly 0
-        deviations -= (offset := deviations.mean(-3, keepdims=True))
+        deviations -= (offset := deviations.sum(-3, keepdims=True) / count)
         return self.of_summary(count, (x[..., :1, :, :] + offset)[..., 0, :, :], deviations)
 
     def of_no_rows(self, q: int, p: int) -> Statistics:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import numpy as np
 
 from conjugant import _factors
-from conjugant._arguments import at_batch_index, broadcast_batches
+from conjugant._arguments import at_batch_index
 from conjugant._core import Factor
 from conjugant._typing import Array, Mask
 from conjugant.dependence.base import Statistics
 from conjugant.dependence.matrices import Averages, MatrixRows
 from conjugant.distributions.elliptical import Elliptical
-from conjugant.engine.beliefs import KnownCoef, Vague
+from conjugant.engine.beliefs import VAGUE, Vague
 from conjugant.engine.conjugate import Conjugate
 from conjugant.engine.moments import Moments
 from conjugant.engine.posterior import Parameters, Posterior
@@ -19,16 +19,26 @@ from conjugant.engine.prior import Prior
 from conjugant.inference.plan import Problem
 
 
-class AboutMean(Conjugate):
-    """Given Σ, a new matrix is MatrixNormal(mean, rows, Σ)."""
+def without_mean(prior: Prior) -> Prior:
+    """For the deviations from a mean."""
+    return Prior(VAGUE, prior.cov, False, 0, prior.p)
 
-    def __init__(self, problem: Problem, moments: Moments, mean: Array, rows: Factor) -> None:
+
+class AboutMean(Conjugate):
+    """Given Σ, a new matrix is MatrixNormal(mean, Φ (1 + 1/N), Σ). A known mean has N = ∞."""
+
+    def __init__(
+        self, problem: Problem, moments: Moments, mean: Array, rows: Factor, count: Array | float
+    ) -> None:
         super().__init__(problem.prior, moments, problem.wording)
-        self._mean, self._rows = mean, rows
+        self._mean, self._rows, self._count = mean, rows, count
+
+    @property
+    def _loc(self) -> Array:
+        return np.broadcast_to(self._mean, self.batch_shape + self._mean.shape[-2:])
 
     def new_matrix(self) -> Elliptical:
-        mean = np.broadcast_to(self._mean, self.batch_shape + self._mean.shape[-2:])
-        return self._matrix(mean, self._rows)
+        return self._matrix(self._loc, _factors.scaled(self._rows, 1 + 1 / self._count))
 
 
 class AboutAverage(AboutMean):
@@ -38,22 +48,18 @@ class AboutAverage(AboutMean):
     """
 
     def __init__(self, problem: Problem, averages: Averages) -> None:
-        prior, factor, within = problem.prior, averages.rows.factor, averages.within
-        count, (n, p) = averages.matrices[..., 0, 0], averages.average.shape[-2:]
-        batch = broadcast_batches(
-            X=averages.average.shape[:-2], n=count.shape, row_cov=factor.log_det.shape
-        )
-        self._is_empty, count = count <= 0, np.where(count > 0, count, 1)
-        self._count = count.flat[0] if count.size and (count == count.flat[0]).all() else count
-        self._factor = factor
-        moments = within.with_totals(np.broadcast_to(averages.count, batch), 0.0)
-        rows = _factors.scaled(factor, 1 + 1 / self._count)
-        super().__init__(problem, moments, averages.average, rows)
-        log_det = (count - 1) * factor.log_det + n * np.log(count)
+        rows, average, count = averages.rows.factor, averages.average, averages.matrices[..., 0, 0]
+        n = average.shape[-2]
+        zeros = np.zeros(np.broadcast(average[..., 0, 0], rows.log_det).shape)  # of the batch
+        moments = averages.within.with_totals(count * n, zeros)
+        self._is_empty = count <= 0
+        count = count + self._is_empty
+        if count.ndim and count.size and (count == count.flat[0]).all():
+            count = count.flat[0]  # so that the batch shares Φ/N
+        super().__init__(problem, moments, average, rows, count)
+        log_det = (count - 1) * rows.log_det + n * np.log(count)
         self._of_deviations = Conjugate(
-            Prior(KnownCoef(np.zeros((1, p))), prior.cov, True, 0, p),
-            moments.with_totals((count - 1) * n, log_det),
-            problem.wording,
+            without_mean(self.prior), moments.with_totals((count - 1) * n, log_det), self.wording
         )
 
     @property
@@ -62,8 +68,8 @@ class AboutAverage(AboutMean):
             fault, _, _, scale, evidence = self._of_deviations.parameters
             self._parameters = Parameters(
                 np.where(self._is_empty, 0, np.where(fault < 0, fault, fault + self.k)),
-                np.broadcast_to(self._mean, self.batch_shape + self._mean.shape[-2:]),
-                _factors.scaled(self._factor, 1 / self._count),
+                self._loc,
+                _factors.scaled(self._rows, 1 / self._count),
                 scale,
                 np.where(self._is_empty, np.nan, evidence),
             )
@@ -85,5 +91,5 @@ def posterior_of(problem: Problem, statistics: Statistics) -> Posterior:
         return AboutAverage(problem, statistics)
     moments, rows = statistics.moments_at(problem.typical_rho), problem.dependence
     if isinstance(rows, MatrixRows) and rows.mean is not None:
-        return AboutMean(problem, moments, rows.mean, rows.factor)
+        return AboutMean(problem, moments, rows.mean, rows.factor, np.inf)
     return problem.posterior(moments)

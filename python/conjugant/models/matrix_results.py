@@ -30,7 +30,7 @@ from conjugant.inference.matrix_posterior import AboutMean, posterior_of
 from conjugant.inference.spec import Spec
 from conjugant.results.draws import Draws, Observed
 from conjugant.results.fit import Fit
-from conjugant.results.history import MOST_VALUES_PICKLED, History
+from conjugant.results.history import History
 from conjugant.results.setting import Setting
 from conjugant.results.summary import Axes
 from conjugant.results.view import View
@@ -91,7 +91,7 @@ class MatrixDraws(Draws):
 
     __slots__ = ("_known", "_matrices")
     _known: dict[str, Covariance]  # the known covariances, in their own forms
-    _matrices: Array | None  # a copy of the data, unless a pickle has left it out
+    _matrices: Array | None  # a copy of the data, which a pickle leaves out
 
     def _given(self, values: Mapping[str, Array]) -> MatrixNormal:
         """A matrix's distribution under each of these draws."""
@@ -109,7 +109,7 @@ class MatrixDraws(Draws):
     def log_likelihood(self, X: DataLike = None) -> Array:
         """The log-density of each matrix's observed entries under each draw: (chain, draw, N).
 
-        Large data that a pickle has left out must be given again.
+        After a pickle, the data must be given again.
         """
         mean, x = self._values["mean"], self._matrices
         if mean.ndim > 4:
@@ -121,7 +121,7 @@ class MatrixDraws(Draws):
             x = reader.read(reader.matched(Inputs(X))).rows.y
             require_finite_matrices(x, may_miss=True)
         if x is None:
-            raise ValueError("these draws do not keep so many matrices: use log_likelihood(X)")
+            raise ValueError("these draws no longer have their matrices: use log_likelihood(X)")
         return pointwise.of_matrices(x, self._given(self._values), self._precisions)
 
     def predictive(self, *, rng: Seed = None) -> Array:
@@ -147,10 +147,8 @@ class MatrixDraws(Draws):
         )
 
     def _state(self) -> State:
-        is_small = self._matrices is not None and self._matrices.size <= MOST_VALUES_PICKLED
         values = {name: None if name in self._known else v for name, v in self._values.items()}
-        own = {"matrices": self._matrices if is_small else None, "known": self._known}
-        return super()._state() | own | {"values": values}
+        return super()._state() | {"values": values, "known": self._known, "matrices": None}
 
     @classmethod
     def _from_state(cls, state: State) -> Self:
