@@ -1,12 +1,12 @@
 #include "conjugant/runtime/threads.hpp"
 
-#include <pthread.h>
-
 #include <algorithm>
 #include <condition_variable>
 #include <memory>
 #include <mutex>
-#include <unsupported/Eigen/CXX11/ThreadPool>
+#include <utility>
+
+#include "conjugant/runtime/pool.hpp"
 
 namespace conjugant {
 namespace {
@@ -41,24 +41,6 @@ struct Cancelled {};
 thread_local Watcher* current_watcher = nullptr;
 thread_local Job* current_job = nullptr;
 std::atomic<int> configured_threads{1};
-
-// Threads do not survive fork, and a mutex may be copied while locked. So the child abandons the
-// whole holder and starts a new one. It is never destroyed, which also keeps exit from blocking.
-struct PoolHolder {
-  std::mutex mutex;
-  std::shared_ptr<Eigen::ThreadPool> pool;
-};
-PoolHolder* holder = [] {
-  pthread_atfork(nullptr, nullptr, [] { holder = new PoolHolder; });
-  return new PoolHolder;
-}();
-
-std::shared_ptr<Eigen::ThreadPool> pool_of(int size) {
-  const std::lock_guard lock(holder->mutex);
-  if (!holder->pool || holder->pool->NumThreads() < size)
-    holder->pool = std::make_shared<Eigen::ThreadPool>(size);
-  return holder->pool;
-}
 
 void take_part(Job& job, const std::function<void(Tasks&)>& worker) {
   current_job = &job;
@@ -122,11 +104,10 @@ void run_workers(Index task_count, const std::function<void(Tasks&)>& worker) {
     return worker(tasks);
   }
   const auto job = std::make_shared<Job>(task_count);
-  const auto pool = pool_of(helpers);
-  job->attempt([&] {
-    for (int i = 0; i < helpers; ++i) pool->Schedule([job, work = &worker] { help(*job, work); });
-  });
+  job->attempt(
+      [&] { pool::offer(job.get(), helpers, [job, work = &worker] { help(*job, work); }); });
   take_part(*job, worker);
+  pool::withdraw(job.get());
   wait_for_helpers(*job);
   if (job->error) std::rethrow_exception(std::exchange(job->error, nullptr));
 }
