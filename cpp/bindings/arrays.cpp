@@ -1,5 +1,7 @@
 #include "bindings/arrays.hpp"
 
+#include <unistd.h>
+
 #include "conjugant/runtime/errors.hpp"
 
 namespace conjugant::bindings {
@@ -7,10 +9,36 @@ namespace {
 
 using Numpy = py::detail::npy_api;
 
-// Looked up once, and kept for the life of the process.
-py::handle python_function(py::handle& cache, const char* module, const char* name) {
+// Runs work that may wait for the GIL. While the interpreter exits, Python before 3.14 ends a
+// daemon thread there by unwinding its stack, which would abort the process at our first
+// destructor. Such a thread sleeps instead until the process ends, as it does in later versions.
+template <class Work>
+__attribute__((noinline)) void sleeping_at_exit(Work work) {
+  struct Guard {
+    const int exceptions = std::uncaught_exceptions();  // that unwinding is not counted
+    bool has_returned = false;
+    ~Guard() {
+      while (!has_returned && std::uncaught_exceptions() == exceptions) pause();
+    }
+  } guard;
+  work();
+  guard.has_returned = true;
+}
+
+void take_gil(PyThreadState* thread) {
+  sleeping_at_exit([&] { PyEval_RestoreThread(thread); });
+}
+
+// Calls module.name(*arguments). The function is looked up once, and kept in the cache.
+template <class... Arguments>
+py::object call_python(py::handle& cache, const char* module, const char* name,
+                       const Arguments&... arguments) {
   if (!cache) cache = py::object(py::module_::import(module).attr(name)).release();
-  return cache;
+  const py::tuple packed = py::make_tuple(arguments...);
+  PyObject* result = nullptr;
+  sleeping_at_exit([&] { result = PyObject_CallObject(cache.ptr(), packed.ptr()); });
+  if (!result) throw py::error_already_set();
+  return py::reinterpret_steal<py::object>(result);
 }
 
 // The converter for a dtype that the core reads in place: null for aligned float64.
@@ -70,7 +98,7 @@ Argument::Argument(py::handle value, int event_ndim, const char* name) : name_(n
   const bool is_plain = Py_TYPE(value.ptr()) == Numpy::get().PyArray_Type_;
   if (is_plain && converter_for(py::reinterpret_borrow<py::array>(value)))
     array_ = py::reinterpret_borrow<py::object>(value);
-  else array_ = python_function(as_real, "conjugant._arguments", "as_real")(value, name);
+  else array_ = call_python(as_real, "conjugant._arguments", "as_real", value, name);
   stack = stack_of(py::reinterpret_borrow<py::array>(array_), event_ndim, name);
 }
 
@@ -95,7 +123,7 @@ py::tuple to_tuple(const Shape& shape) {
 
 void require_memory(double count) {
   static py::handle check;
-  if (count > 1e7) python_function(check, "conjugant._memory", "require_memory")(count);
+  if (count > 1e7) call_python(check, "conjugant._memory", "require_memory", count);
 }
 
 Output::Output(const Shape& batch, const Shape& event) {
@@ -120,10 +148,17 @@ py::object Output::result() const {
   return py::reinterpret_steal<py::object>(scalar);
 }
 
+LongCall::~LongCall() { take_gil(thread_); }
+
 void LongCall::look() {
-  const py::gil_scoped_acquire acquired;
-  if (PyErr_CheckSignals() != 0) throw py::error_already_set();
-  if (report_) report_();
+  struct WithGil {
+    explicit WithGil(PyThreadState* thread) { take_gil(thread); }
+    ~WithGil() { PyEval_SaveThread(); }
+  } const held(thread_);
+  sleeping_at_exit([&] {
+    if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+    if (report_) report_();
+  });
 }
 
 }  // namespace conjugant::bindings

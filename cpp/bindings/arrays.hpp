@@ -51,12 +51,14 @@ struct Output {
 // Lets other Python threads run, and hears Ctrl-C. `report` is called about every 50 ms.
 class LongCall : Watcher {
  public:
-  explicit LongCall(std::function<void()> report = {}) : report_(std::move(report)) {}
+  explicit LongCall(std::function<void()> report = {})
+      : report_(std::move(report)), thread_(PyEval_SaveThread()) {}
+  ~LongCall() override;
 
  private:
   void look() override;
   std::function<void()> report_;
-  py::gil_scoped_release released_;
+  PyThreadState* const thread_;
 };
 
 // Runs work on this many numbers. Tiny calls keep the GIL: taking it back can cost more than they
