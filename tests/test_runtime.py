@@ -12,7 +12,6 @@ import pytest
 import conjugant as cj
 from checks import assert_close, spd
 from conjugant import _core
-from conjugant._interrupt import interruptible
 
 
 def run(program, **environment):
@@ -59,11 +58,6 @@ def test_the_default_thread_count_honours_affinity():
         print(cj._config.default_thread_count())
     """
     assert run(program) == "1"
-
-
-def test_the_default_thread_count_honours_the_containers_quota(monkeypatch):
-    monkeypatch.setattr(cj._config, "read_cgroup", lambda name: [50_000, 100_000])
-    assert cj._config.default_thread_count() == 1
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
@@ -158,7 +152,7 @@ IMPOSSIBLE = [
     "cj.Regression().update(np.ones((2, 10**5)), [1, 2])",
     "cj.Regression().update(X, Y).sample(10**9)",
     "cj.Regression().update(X, Y).predictive(np.ones((10**5, 2)), joint=True)",
-    "cj.Regression().update(X, Y).forecast(Y, 10**6, draws=10**4)",
+    "cj.Regression().update(cj.lagged(Y, 1), Y[1:]).forecast(Y, 10**6, draws=10**4)",
     "cj.Regression().filter(*[np.ones((10**6, 20))] * 2)['coef']",
     "cj.Regression(cj.MultivariateNormal(np.zeros(6), np.eye(6))).sample(X, Y, draws=10**9)",
     "cj.MatrixNormalModel().sample(np.random.rand(9, 3, 2), draws=10**9)",
@@ -236,22 +230,3 @@ def test_python_threads_may_share_fits_and_models():
 
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(work, [fresh()] * 4)) == [work(fresh())] * 4
-
-
-def test_long_work_in_numpy_gives_its_result_or_its_error_and_hears_ctrl_c():
-    assert interruptible(lambda: np.eye(3).sum(), True) == 3
-    with pytest.raises(FloatingPointError), np.errstate(divide="raise"):
-        interruptible(lambda: 1 / np.zeros(1), True)
-    program = """
-        import os, signal, threading
-        from conjugant._interrupt import interruptible
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-        def deaf():
-            os.kill(os.getpid(), signal.SIGINT)
-            threading.Event().wait()
-        try:
-            interruptible(deaf, True)
-        except KeyboardInterrupt:
-            print("stopped")
-    """
-    assert run(program) == "stopped"

@@ -5,6 +5,7 @@ Each operation keeps the diagonal and recurrence forms where it can, so that the
 
 from __future__ import annotations
 
+import itertools
 import math
 
 import numpy as np
@@ -12,13 +13,15 @@ import numpy as np
 from conjugant import _core
 from conjugant._arguments import at_batch_index, broadcast_batches
 from conjugant._core import Factor
-from conjugant._interrupt import interruptible
 from conjugant._memory import require_memory
 from conjugant._typing import Array, ArrayLike, BatchChange, BatchIndex, Mask, Positions, Shape
 
 # The forms of cpp/conjugant/math/covariance.hpp, and the columns of recurrence.hpp.
 CHOLESKY, WHITENER, DIAGONAL, RECURRENCE = range(4)
 READ, NOISE, DECAY, GAIN = range(4)
+
+# Multiply-adds in one call of NumPy, which does not look for Ctrl-C: about 0.1 s of one core.
+BLOCK_OPERATIONS = 2**31
 
 
 def _stored_diagonal(form: int, values: Array) -> Array:
@@ -112,6 +115,37 @@ def variances(factor: Factor) -> Array:
     return np.square(factor.values) if factor.form == DIAGONAL else squared_norm(lower(factor), 1)
 
 
+def deviations(factor: Factor) -> Array:
+    """The square roots of the diagonal of Σ, which may itself lie beyond the range of float64."""
+    if factor.form == RECURRENCE:
+        unit = pivots(factor).max(-1, keepdims=True)
+        steps = factor.values / np.where(np.arange(4) <= NOISE, unit, 1.0)[..., None, :]
+        return np.asarray(unit * np.sqrt(_core.recurrence_variances(steps)))
+    return factor.values if factor.form == DIAGONAL else norm(lower(factor))
+
+
+def _are_sound(roots: Array) -> bool:
+    """Whether these roots of sums of squares have lost nothing to overflow or underflow."""
+    # For a few numbers, Python is quicker than NumPy's reductions.
+    for root in roots.ravel().tolist() if roots.size < 50 else (roots.min(), roots.max()):
+        if not 1e-145 < root < math.inf:
+            return False
+    return True
+
+
+def _powers(x: Array) -> Positions:
+    """The binary exponent of each row's largest entry. Scaling by a power of 2 is exact."""
+    return np.asarray(np.frexp(abs(x).max(-1, initial=0))[1])
+
+
+def norm(x: Array) -> Array:
+    """The length along the last axis, also where the squares overflow or underflow."""
+    if _are_sound(lengths := np.sqrt(squared_norm(x, 1))):
+        return lengths
+    power = _powers(x)
+    return np.asarray(np.ldexp(np.sqrt(squared_norm(np.ldexp(x, -power[..., None]), 1)), power))
+
+
 def squared_norm(x: Array, event_ndim: int) -> Array:
     axes = "ij"[:event_ndim]
     return np.asarray(np.einsum(f"...{axes},...{axes}->...", x, x))
@@ -151,13 +185,21 @@ def color_transposed(factor: Factor, x: Array) -> Array:
 
 def solve(factor: Factor, x: Array) -> Array:
     """Σ⁻¹ x."""
-    reverse = interruptible(lambda: _reversed_transpose(factor), factor.values.size > 5_000_000)
-    return reverse.whiten(factor.whiten(x)[..., ::-1, :])[..., ::-1, :]
+    return _reversed_transpose(factor).whiten(factor.whiten(x)[..., ::-1, :])[..., ::-1, :]
+
+
+def _lower_root(z: Array) -> Array:
+    """The core's, which squares the entries. Rows too large or too small for that are rescaled."""
+    root = _core.lower_root(z)
+    if _are_sound(root.diagonal(0, -2, -1)):
+        return root
+    powers = _powers(z)[..., None]
+    return np.asarray(np.ldexp(_core.lower_root(np.ldexp(z, -powers)), powers))
 
 
 def from_root(z: Array) -> Factor:
     """The factor of Z Z', found without forming that product."""
-    return make(CHOLESKY, _core.lower_root(z))
+    return make(CHOLESKY, _lower_root(z))
 
 
 def side_by_side(*blocks: Array) -> Array:
@@ -169,8 +211,26 @@ def side_by_side(*blocks: Array) -> Array:
 
 
 def product(a: Array, b: Array) -> Array:
-    """a @ b, during which Ctrl-C is heard."""
-    return np.asarray(interruptible(lambda: a @ b, a.size * b.shape[-1] > 10**9))
+    """a @ b for matrices, in blocks between which Ctrl-C is heard."""
+    if max(a.size * b.shape[-1], b.size * a.shape[-2]) <= BLOCK_OPERATIONS:
+        return a @ b
+    batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    lengths = (*batch, a.shape[-2], b.shape[-1], a.shape[-1])  # the last is summed over
+    require_memory(math.prod(lengths[:-1]))
+    a, b = (np.broadcast_to(x, batch + x.shape[-2:]) for x in (a, b))
+    # Batch axes are halved first, and then the longest side, since BLAS is fastest on cubes.
+    steps = list(lengths)
+    while math.prod(steps) > BLOCK_OPERATIONS:
+        axis = next((i for i in range(len(batch)) if steps[i] > 1), steps.index(max(steps)))
+        steps[axis] = (steps[axis] + 1) // 2
+    cuts = (
+        [slice(start, start + step) for start in range(0, length, max(step, 1))]
+        for length, step in zip(lengths, steps, strict=True)
+    )
+    result = np.zeros(lengths[:-1])
+    for *items, rows, cols, inner in itertools.product(*cuts):
+        result[*items, rows, cols] += a[*items, rows, inner] @ b[*items, inner, cols]
+    return result
 
 
 def kronecker(a: Array, b: Array) -> Array:
@@ -184,8 +244,8 @@ def kronecker(a: Array, b: Array) -> Array:
 def transformed(factor: Factor, a: Array, name: str) -> Factor:
     """The factor of A Σ A', which must be positive definite."""
     z = color_transposed(factor, a.mT).mT
-    root = _core.lower_root(z)
-    dependent = np.diagonal(root, 0, -2, -1) <= 1e-14 * np.sqrt(squared_norm(root, 1))
+    root = _lower_root(z)
+    dependent = np.diagonal(root, 0, -2, -1) <= 1e-14 * norm(root)
     if dependent.any():
         *item, position = np.argwhere(dependent)[0]
         raise ValueError(
@@ -222,7 +282,7 @@ def conditional(factor: Factor, given: Positions, residual: Array) -> tuple[Fact
     free = ~mask_of(given, size(factor))
     if is_dense(factor):
         count = len(given)
-        root = _core.lower_root(lower(factor)[..., np.r_[given, np.flatnonzero(free)], :])
+        root = _lower_root(lower(factor)[..., np.r_[given, np.flatnonzero(free)], :])
         white = make(CHOLESKY, root[..., :count, :count]).whiten(residual)
         return make(CHOLESKY, root[..., count:, count:]), root[..., count:, :count] @ white, white
     residual = residual[..., np.argsort(given), :]

@@ -12,7 +12,6 @@ import numpy as np
 
 from conjugant import _core, _factors
 from conjugant._arguments import at_batch_index
-from conjugant._interrupt import interruptible
 from conjugant._memory import require_memory
 from conjugant._typing import Array, Shape
 from conjugant.engine.beliefs import DenseCoef, KroneckerCoef, NormalCoef, Vague
@@ -70,7 +69,7 @@ class Basis:
             )
             self._root = _factors.from_root(_factors.side_by_side(x, rows.mT))
             share = self._root.whiten(x)
-            self._axes = interruptible(lambda: np.linalg.eigh(share @ share.mT)[1], k > 700)
+            self._axes = np.linalg.eigh(_factors.product(share, share.mT))[1]
             self._rotation = _factors.product(_factors.whitener(self._root).mT, self._axes)
         x = _factors.product(self._rotation.mT, x)
         information = _factors.squared_norm(x, 1)[..., None]
