@@ -3,7 +3,7 @@
 import os
 import resource
 
-from conjugant._config import read_cgroup
+from conjugant._config import memory_limits
 
 
 class TooLargeError(ValueError, MemoryError):
@@ -11,9 +11,9 @@ class TooLargeError(ValueError, MemoryError):
 
 
 def memory_limit() -> int:
-    """Bytes: the least of physical memory, the container's limit and the address-space limit."""
+    """Bytes: the least of physical memory, the control groups' limits and the address space."""
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    limits += read_cgroup("memory.max") + read_cgroup("memory/memory.limit_in_bytes")
+    limits += memory_limits()
     limits.append(resource.getrlimit(resource.RLIMIT_AS)[0])
     return min(limit for limit in limits if limit > 0)
 
