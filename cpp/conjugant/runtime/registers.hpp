@@ -120,12 +120,14 @@ CONJUGANT_INLINE RealRegister sqrt(RealRegister x) {
 #endif
 }
 
-// 1/√x within 1.5 ulp for positive finite x. For any other x, the product x · result is NaN.
+// 1/√x within 1.5 ulp. At every level it is 0 at ∞, ±∞ at ±0, and NaN below that.
 CONJUGANT_INLINE RealRegister inverse_sqrt(RealRegister x) {
 #if defined(__AVX512F__)
   // The estimate y is good to 2⁻¹⁴, so y (1 - e)^(-1/2) needs the binomial series up to e³.
   const RealRegister y = _mm512_rsqrt14_pd(x), e = 1.0 - (x * y) * y;
-  return y + (y * e) * (0.5 + e * (0.375 + e * 0.3125));
+  // At 0 and ∞ the estimate is exact, and e is NaN.
+  const RealRegister corrected = y + (y * e) * (0.5 + e * (0.375 + e * 0.3125));
+  return e == e ? corrected : y;
 #else
   return 1.0 / sqrt(x);
 #endif
