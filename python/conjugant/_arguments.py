@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections import deque
 from collections.abc import Iterable, Sequence
 from math import inf
 from typing import SupportsInt
@@ -13,14 +14,26 @@ from conjugant import _core
 from conjugant._typing import Array, ArrayLike, Mask, Positions, Seed, Selection, Shape, Size
 
 
+def has_masked(value: object, ndim: int) -> bool:
+    """Whether an array-like of `ndim` axes, or an array in its nested lists, has masked entries.
+
+    `np.asarray` drops the masks. Single masked numbers need no search: it makes them NaN.
+    """
+    if ndim > 1 and isinstance(value, list | tuple | deque):
+        if ndim == 2 and set(map(type, value)) <= {list, tuple, np.ndarray}:
+            return False
+        return any(has_masked(part, ndim - 1) for part in value)
+    return getattr(value, "_mask", None) is not None and bool(np.ma.is_masked(value))
+
+
 def as_real(value: object, name: str) -> Array:
     """Any array-like of real numbers as native float64, copied only if it has to be."""
-    if getattr(value, "_mask", None) is not None and np.ma.is_masked(value):
-        raise ValueError(f"{name} has masked entries; drop them, or fill them in first")
     try:
         array = np.asarray(value)
     except ValueError as error:
         raise ValueError(f"{name} must be a rectangular array of numbers: {error}") from None
+    if array is not value and has_masked(value, array.ndim):
+        raise ValueError(f"{name} has masked entries; drop them, or fill them in first")
     if array.dtype.kind == "O":
         for entry in array.flat:
             if entry is None or isinstance(entry, str | bytes) or not hasattr(entry, "__float__"):

@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from conjugant._arguments import has_masked
 from conjugant._extras import optional
 from conjugant._storage import Stored
 from conjugant._typing import Array, ArrayLike, Foreign, Names, Positions, State
@@ -49,9 +50,28 @@ def require_same_batch(**batches: Foreign) -> None:
             raise _shuffled(first, second)
 
 
+def _may_be_rounded(labels: Array) -> bool:
+    """NumPy holds uint64 together with int64 as floats, which lack most integers above 2⁵³."""
+    return labels.dtype.kind == "f" and float(abs(labels).max(initial=0)) >= 2**53
+
+
+def _exactly(labels: list[Foreign]) -> Array:
+    """As an array: of Python's own numbers where floats might not tell them apart."""
+    if not _may_be_rounded(array := np.array(labels)) or array.ndim > 1:
+        return array
+    return np.array([np.asarray(label).item() for label in labels], dtype=object)
+
+
+def as_labels(value: ArrayLike, name: str) -> Array:
+    """As `np.asarray`, which would drop a mask, and round large integers of mixed signs."""
+    if has_masked(value, 1):
+        raise ValueError(f"{name} has no label for row {np.argmax(np.ma.getmask(value))}")
+    return _exactly(value) if isinstance(value, list) else np.asarray(value)
+
+
 def number_groups(groups: ArrayLike, name: str = "groups") -> tuple[Array, Positions]:
     """The distinct labels in sorted order, and each row's position among them."""
-    labels = np.asarray(groups)
+    labels = as_labels(groups, name)
     if labels.ndim != 1:
         raise ValueError(f"{name} must hold one label for each row, but has shape {labels.shape}")
     try:
@@ -69,7 +89,7 @@ def number_groups(groups: ArrayLike, name: str = "groups") -> tuple[Array, Posit
     for label in distinct if are_tuples else ():
         if any(part is None or part != part for part in label):
             raise ValueError(f"{name} has no label for row {(members == places[label]).argmax()}")
-    return np.fromiter(distinct, object) if are_tuples else np.array(distinct), members
+    return np.fromiter(distinct, object) if are_tuples else _exactly(distinct), members
 
 
 def united(ours: Array, theirs: Array, name: str) -> tuple[Array, Positions, Positions]:
@@ -81,6 +101,9 @@ def united(ours: Array, theirs: Array, name: str) -> tuple[Array, Positions, Pos
         raise TypeError(f"{name} has labels like {first!r}, but the fit's are like {second!r}")
     else:
         union = np.union1d(ours, theirs)
+        if ours.dtype != theirs.dtype and _may_be_rounded(union):
+            union, places = number_groups(ours.tolist() + theirs.tolist(), name)
+            return union, places[: len(ours)], places[len(ours) :]
     return union, np.searchsorted(union, ours), np.searchsorted(union, theirs)
 
 
