@@ -68,6 +68,8 @@ void score_scalars(const Shape& shape, double* out, F logpdf, const Stack& point
                    const Stacks&... parameters) {
   const auto settled = [&]<class T>(const T& x, const auto&... values) CONJUGANT_LAMBDA {
     const T result = logpdf(x, values...);
+    if (all(result > -infinity)) [[likely]]
+      return result;
     return select(x == x, select(result == result, result, -infinity), not_a_number);
   };
   map_scalars(shape, out, settled, points, parameters...);

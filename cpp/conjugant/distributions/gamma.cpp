@@ -31,11 +31,14 @@ void Gamma::logpdf(const Stack& points, const Shape& shape, double* out) const {
 void Gamma::sample(Key key, const Shape& shape, double* out) const {
   const auto draw = [this]<class T>(Stream<T>& stream, const T& k, const T& t) {
     const GammaDraw<T> y = stream.gamma(k);
-    const T x = link == Link::rate ? y.base / t : link == Link::scale ? y.base * t : t / y.base;
-    if (all(y.log_boost == 0.0)) return x;
-    // In two halves: the boost alone may underflow where the draw does not.
-    const T half_boost = exp<T>((link == Link::inverse ? -0.5 : 0.5) * y.log_boost);
-    return x * half_boost * half_boost;
+    const auto linked = [this](const T& value, const T& by) {
+      return link == Link::rate ? value / by : link == Link::scale ? value * by : by / value;
+    };
+    if (all(y.log_boost == 0.0)) return linked(y.base, t);
+    // Half of the boost goes to each operand: the boost alone may underflow, and the draw without
+    // it overflow, where the draw itself does neither.
+    const T half_boost = exp<T>(0.5 * y.log_boost);
+    return linked(y.base * half_boost, link == Link::scale ? t * half_boost : t / half_boost);
   };
   draw_scalars(key, shape, out, draw, a, theta);
 }

@@ -51,7 +51,10 @@ void GeneralizedBeta::logpdf(const Stack& points, const Shape& shape, double* ou
 void GeneralizedBeta::sample(Key key, const Shape& shape, double* out) const {
   const auto draw = []<class T>(Stream<T>& stream, const T& alpha, const T& beta, const T& from,
                                 const T& to) {
-    const GammaDraw<T> first = stream.gamma(alpha), second = stream.gamma(beta);
+    // Shapes this small put every draw at an end, by their ratio alone. Raised together, they keep
+    // the boosts, log(u)/shape, from both being -∞.
+    const T lift = select(max(alpha, beta) < 0x1p-600, 0x1p400, 1.0);
+    const GammaDraw<T> first = stream.gamma(lift * alpha), second = stream.gamma(lift * beta);
     const T odds =
         GammaDraw<T>{first.base / second.base, first.log_boost - second.log_boost}.value();
     // Measured from the nearer end, where the draw has the most digits.

@@ -114,7 +114,13 @@ class SquaredDistance {
   AffineMap<T> affine;
 
  private:
-  T general() { return squared_norm(affine.standardize(x.load())); }
+  T general() {
+    const T whole = squared_norm(affine.standardize(x.load()));
+    if (all(whole < infinity)) [[likely]]
+      return whole;
+    // X - M may overflow where Z does not.
+    return select(whole < infinity, whole, 4.0 * squared_norm(affine.standardize(x.load(), 0.5)));
+  }
 
   const ShortcutFor<T, SmallDistance> small_;
   const bool is_vector_;

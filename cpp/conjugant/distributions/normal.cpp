@@ -11,7 +11,7 @@ Normal::Normal(const Stack& mean_, const Stack& sd_)
 
 void Normal::logpdf(const Stack& points, const Shape& shape, double* out) const {
   const auto density = []<class T>(const T& x, const T& mu, const T& sigma, const T& c) {
-    const T z = (x - mu) / sigma;
+    const T z = standardized(x, mu, sigma);
     return c - 0.5 * z * z;
   };
   score_scalars(shape, out, density, points, mean, sd, constant.stack());
@@ -19,7 +19,7 @@ void Normal::logpdf(const Stack& points, const Shape& shape, double* out) const 
 
 void Normal::sample(Key key, const Shape& shape, double* out) const {
   const auto draw = []<class T>(Stream<T>& stream, const T& mu, const T& sigma) {
-    return mu + sigma * stream.normal();
+    return restored(stream.normal(), mu, sigma);
   };
   draw_scalars(key, shape, out, draw, mean, sd);
 }

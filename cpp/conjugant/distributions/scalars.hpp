@@ -5,6 +5,22 @@
 
 namespace conjugant {
 
+// z = (x - μ)/σ and x = μ + σ z. Where only the step between overflows, they work on halves.
+template <class T>
+CONJUGANT_INLINE T standardized(const T& x, const T& mu, const T& sigma) {
+  const T z = (x - mu) / sigma;
+  if (all(abs(z) < infinity)) [[likely]]
+    return z;
+  return select(abs(z) < infinity, z, 2.0 * ((0.5 * x - 0.5 * mu) / sigma));
+}
+template <class T>
+CONJUGANT_INLINE T restored(const T& z, const T& mu, const T& sigma) {
+  const T x = mu + sigma * z;
+  if (all(abs(x) < infinity)) [[likely]]
+    return x;
+  return select(abs(x) < infinity, x, 2.0 * (0.5 * mu + sigma * (0.5 * z)));
+}
+
 struct Normal {
   Normal(const Stack& mean, const Stack& sd);
   void logpdf(const Stack& x, const Shape& shape, double* out) const;

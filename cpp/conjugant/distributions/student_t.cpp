@@ -15,9 +15,13 @@ StudentT::StudentT(const Stack& df_, const Stack& loc_, const Stack& scale_)
 void StudentT::logpdf(const Stack& points, const Shape& shape, double* out) const {
   const auto density = []<class T>(const T& x, const T& nu, const T& mu, const T& sigma,
                                    const T& c) {
-    const T decay = student_decay<T>(nu, 1.0 / nu, 1, square<T>((x - mu) / sigma));
+    const auto decay_at = [&](const T& z)
+                              CONJUGANT_LAMBDA { return student_decay<T>(nu, 1.0 / nu, 1, z * z); };
+    T decay = decay_at((x - mu) / sigma);
+    if (all(decay > -infinity)) [[likely]]
+      return c + decay;
+    decay = select(decay > -infinity, decay, decay_at(standardized(x, mu, sigma)));
     const auto overflowed = !(decay > -infinity);
-    if (!any(overflowed)) return c + decay;
     const T log_distance = log(abs<T>(0.5 * x - 0.5 * mu)) + log_two - log(sigma);
     return c +
            select(overflowed && nu < infinity, -(nu + 1.0) * (log_distance - 0.5 * log(nu)), decay);
@@ -28,7 +32,7 @@ void StudentT::logpdf(const Stack& points, const Shape& shape, double* out) cons
 void StudentT::sample(Key key, const Shape& shape, double* out) const {
   const auto draw = []<class T>(Stream<T>& stream, const T& nu, const T& mu, const T& sigma) {
     const T z = stream.normal();
-    return mu + sigma * z * draw_student_stretch(stream, nu);
+    return restored<T>(z * draw_student_stretch(stream, nu), mu, sigma);
   };
   draw_scalars(key, shape, out, draw, df, loc, scale);
 }

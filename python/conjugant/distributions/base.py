@@ -234,9 +234,10 @@ class Distribution(Family):
         """The variance of each entry: inf or NaN where it does not exist."""
         return self._entrywise(self._variance())
 
+    @quiet
     def std(self) -> Array:
         """The standard deviation of each entry: inf or NaN where it does not exist."""
-        return np.sqrt(self.variance())
+        return self._entrywise(self._std())
 
     @quiet
     def entropy(self) -> Array:
@@ -256,6 +257,10 @@ class Distribution(Family):
 
     def _variance(self) -> ArrayLike:
         raise NotImplementedError
+
+    def _std(self) -> ArrayLike:
+        """Families give their own where the variance may lie beyond the range of float64."""
+        return np.sqrt(self._variance())
 
     def _entropy(self) -> ArrayLike:
         raise NotImplementedError

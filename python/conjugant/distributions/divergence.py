@@ -27,7 +27,7 @@ from conjugant.distributions.matrix_normal import MatrixNormal
 from conjugant.distributions.multivariate_normal import MultivariateNormal
 from conjugant.distributions.multivariate_t import MultivariateT
 from conjugant.distributions.normal import Normal
-from conjugant.distributions.scalar import ScalarDistribution
+from conjugant.distributions.scalar import ScalarDistribution, standardized
 from conjugant.distributions.student_t import variance_ratio
 from conjugant.distributions.wishart import InverseWishart, Wishart, WishartFamily
 
@@ -39,15 +39,14 @@ def _stein_loss(truth: Factor, model: Factor) -> Array:
 
 
 def _normal(p: Normal, q: Normal) -> Array:
-    return np.asarray(
-        (((p.mean() - q.mean()) / q.sd) ** 2 - gamma_drop(1.0, (p.sd / q.sd) ** 2)) / 2
-    )
+    distance = standardized(p.mean(), q.mean(), q.sd)
+    return np.asarray((distance**2 - gamma_drop(1.0, (p.sd / q.sd) ** 2)) / 2)
 
 
 def _any_to_normal(p: ScalarDistribution, q: Normal) -> Array:
-    variance = p.variance()
-    cross_entropy = variance / q.sd / q.sd / 2 - q.logpdf(p.mean())
-    return np.where(variance < np.inf, cross_entropy - p.entropy(), np.inf)
+    sd = p.std()
+    cross_entropy = (sd / q.sd) ** 2 / 2 - q.logpdf(p.mean())
+    return np.where(sd < np.inf, cross_entropy - p.entropy(), np.inf)
 
 
 def _multivariate_normal(p: MultivariateNormal, q: MultivariateNormal) -> Array:

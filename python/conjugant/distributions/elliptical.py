@@ -18,7 +18,7 @@ from conjugant._typing import Array, ArrayLike, Foreign, Names, Positions, Selec
 from conjugant.data.names import picked, positions_of
 from conjugant.data.parameters import aligned, matched_parameters, may_have_labels
 from conjugant.distributions.base import Distribution, filled, quiet
-from conjugant.distributions.scalar import ScalarDistribution
+from conjugant.distributions.scalar import ScalarDistribution, restored
 from conjugant.distributions.special import special
 from conjugant.distributions.stretched import StretchedKernel
 
@@ -63,11 +63,16 @@ class Elliptical(Distribution):
         """The equal-tailed (low, high) of each entry. prob broadcasts against the batch axes."""
         tail = np.asarray((1 - probability(prob, "prob")) / 2)
         shape = broadcast_batches(prob=tail.shape, distribution=self.batch_shape) + self.event_shape
-        first, second = self._entry_scales()
-        if not first.max(initial=0) * second.max(initial=0) < np.inf:
-            self.elementwise()  # which names any scale that has overflowed
-        reach = self._for_entries(self._standard_quantile(tail)) * first * second
-        return filled(self._loc + reach, shape), filled(self._loc - reach, shape)
+        z, scale = (
+            self._for_entries(self._standard_quantile(tail)),
+            np.multiply(*self._entry_scales()),
+        )
+        if np.isfinite(reach := z * scale).all():
+            return filled(self._loc + reach, shape), filled(self._loc - reach, shape)
+        if not np.isfinite(scale).all():
+            self.elementwise()  # which names the scale that has overflowed
+        low, high = restored(z, self._loc, scale), restored(-z, self._loc, scale)
+        return filled(low, shape), filled(high, shape)
 
     def _for_entries(self, value: ArrayLike) -> Array:
         """A batch of scalars, with an axis of length 1 for each event axis."""
@@ -102,6 +107,10 @@ class Elliptical(Distribution):
 
     def _mode(self) -> ArrayLike:
         return self._loc
+
+    def _std(self) -> ArrayLike:
+        ratio = self._for_entries(np.sqrt(self._variance_ratio()))
+        return np.asarray(ratio * np.multiply(*self._entry_scales()))
 
     def _checked(self, value: ArrayLike, name: str, event: Shape) -> Array:
         """An argument that ends in `event`, where -1 stands for any length."""
@@ -172,8 +181,8 @@ class VectorElliptical(Elliptical):
 
     def _entry_scales(self) -> tuple[Array, Array]:
         if isinstance(kernel := self._kernel, StretchedKernel):
-            return np.sqrt(_factors.variances(kernel.scale)), kernel.stretch
-        return np.sqrt(_factors.variances(self._rows)), np.ones(())
+            return _factors.deviations(kernel.scale), kernel.stretch
+        return _factors.deviations(self._rows), np.ones(())
 
     def _like(self, loc: Array, scale: Factor) -> Self:
         """The same family with another location and scale."""
@@ -254,7 +263,7 @@ class MatrixElliptical(Elliptical):
         return _factors.kronecker(_factors.matrix(self._rows), _factors.matrix(self._cols))
 
     def _entry_scales(self) -> tuple[Array, Array]:
-        rows, cols = (np.sqrt(_factors.variances(factor)) for factor in (self._rows, self._cols))
+        rows, cols = map(_factors.deviations, (self._rows, self._cols))
         return rows[..., :, None], cols[..., None, :]
 
     def _variance(self) -> ArrayLike:

@@ -58,6 +58,9 @@ class Gamma(ScalarDistribution):
     def _variance(self) -> ArrayLike:
         return self._restore(self._restore(self._shape))
 
+    def _std(self) -> ArrayLike:
+        return self._restore(np.sqrt(self._shape))
+
     def _entropy(self) -> ArrayLike:
         return wishart_entropy(self._shape, 1, inverse=False) + np.log(self.scale)
 
@@ -106,6 +109,10 @@ class InverseGamma(ScalarDistribution):
     def _variance(self) -> ArrayLike:
         a = self._shape
         return np.where(a > 2, (self._scale / (a - 1)) ** 2 / (a - 2), np.inf)
+
+    def _std(self) -> ArrayLike:
+        a = self._shape
+        return np.where(a > 2, self._scale / (a - 1) / np.sqrt(a - 2), np.inf)
 
     def _entropy(self) -> ArrayLike:
         return wishart_entropy(self._shape, 1, inverse=True) + np.log(self._scale)

@@ -40,6 +40,8 @@ class GeneralizedBeta(ScalarDistribution):
         self._low, self._high = _checked_range(low, high)
         self._parameters = {"a": self._a, "b": self._b, "low": self._low, "high": self._high}
         self._kernel = _core.generalized_beta(self._a, self._b, self._low, self._high)
+        half = self._a / 2 + self._b / 2
+        require(half < 2.0**1023, "(a + b) / 2", "below 2**1023", half)
 
     @property
     def a(self) -> Array:
@@ -54,17 +56,24 @@ class GeneralizedBeta(ScalarDistribution):
         return np.asarray(self._high - self._low)
 
     def _mean(self) -> ArrayLike:
-        return self._moment(1)
+        n = self._a + self._b
+        return np.asarray(self._b / n * self._low + self._a / n * self._high)
 
     def _mode(self) -> ArrayLike:
         a, b = self._a - 1, self._b - 1
-        inner = (b * self._low + a * self._high) / (a + b)
+        inner = b / (a + b) * self._low + a / (a + b) * self._high
         at_an_end = np.where(a < b, self._low, self._high)
         return np.where((a >= 0) & (b >= 0), inner, np.where((a < 0) & (b < 0), np.nan, at_an_end))
 
     def _variance(self) -> ArrayLike:
         n = self._a + self._b
         return np.asarray(self._a / n * self._width * (self._b / n * self._width) / (n + 1))
+
+    def _std(self) -> ArrayLike:
+        n = self._a + self._b
+        return np.asarray(
+            np.sqrt(self._a / n) * np.sqrt(self._b / n) / np.sqrt(n + 1) * self._width
+        )
 
     def _entropy(self) -> ArrayLike:
         # Two gamma variables are a Beta and their independent sum, with the sum as the Jacobian.
@@ -86,6 +95,8 @@ class GeneralizedBeta(ScalarDistribution):
         return np.asarray(np.where(odds > 1, self._high - inset, self._low + inset))
 
     def _moment(self, k: int) -> ArrayLike:
+        if k == 1:
+            return self._mean()
         # Integration by parts of x^i (x - low)(high - x) p(x) gives a three-term recurrence.
         a, b, low, high = self._a, self._b, self._low, self._high
         previous, current = np.zeros(()), np.ones(())

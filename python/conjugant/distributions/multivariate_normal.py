@@ -2,6 +2,8 @@ from __future__ import annotations
 
 from typing import Self
 
+import numpy as np
+
 from conjugant import _core
 from conjugant._arguments import finite
 from conjugant._typing import Array, ArrayLike
@@ -37,7 +39,7 @@ class MultivariateNormal(VectorElliptical):
         self._kernel = _core.multivariate_normal(loc, self._rows)
 
     def elementwise(self) -> Normal:
-        return self._of_entries(Normal(self._loc, variance=self._entry_variances()))
+        return self._of_entries(Normal(self._loc, sd=np.multiply(*self._entry_scales())))
 
     def _like(self, loc: Array, scale: _core.Factor) -> Self:
         return type(self)(loc, wrap(scale))

@@ -65,7 +65,7 @@ class MultivariateT(VectorElliptical):
         return result.with_labels(*labels.axes) if labels else result
 
     def elementwise(self) -> StudentT:
-        scale = np.sqrt(self._entry_variances())
+        scale = np.multiply(*self._entry_scales())
         return self._of_entries(StudentT(self._df[..., None], self._loc, scale=scale))
 
     def _mean(self) -> ArrayLike:

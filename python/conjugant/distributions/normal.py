@@ -7,7 +7,7 @@ from conjugant._arguments import exactly_one, finite, positive
 from conjugant._typing import Array, ArrayLike
 from conjugant.data.parameters import batch_labels
 from conjugant.distributions.base import LOG_TWO_PI
-from conjugant.distributions.scalar import ScalarDistribution
+from conjugant.distributions.scalar import ScalarDistribution, restored, standardized
 from conjugant.distributions.special import special
 
 
@@ -61,18 +61,21 @@ class Normal(ScalarDistribution):
             return np.square(self._sd)
         return np.asarray(given["variance"] if "variance" in given else 1 / given["precision"])
 
+    def _std(self) -> ArrayLike:
+        return self._sd
+
     def _entropy(self) -> ArrayLike:
         return (1 + LOG_TWO_PI) / 2 + np.log(self._sd)
 
     def _cdf(self, x: Array) -> ArrayLike:
-        return np.asarray(special("ndtr")((x - self._loc) / self._sd))
+        return np.asarray(special("ndtr")(standardized(x, self._loc, self._sd)))
 
     def _sf(self, x: Array) -> ArrayLike:
-        return np.asarray(special("ndtr")((self._loc - x) / self._sd))
+        return np.asarray(special("ndtr")(-standardized(x, self._loc, self._sd)))
 
     def _quantile(self, lower: Array, upper: Array) -> ArrayLike:
         z = np.copysign(special("ndtri")(np.minimum(lower, upper)), lower - upper)
-        return np.asarray(self._loc + self._sd * z)
+        return restored(z, self._loc, self._sd)
 
     def _moment(self, k: int) -> ArrayLike:
         previous, current = np.zeros(()), np.ones(())

@@ -4,9 +4,25 @@ from __future__ import annotations
 
 import numpy as np
 
-from conjugant._arguments import as_real, broadcast_batches, probability, whole_number
+from conjugant._arguments import as_real, broadcast_batches, everywhere, probability, whole_number
 from conjugant._typing import Array, ArrayLike
 from conjugant.distributions.base import Distribution, filled, quiet
+
+
+def standardized(x: Array, loc: Array, scale: Array) -> Array:
+    """(x - loc) / scale, by halves where the difference overflows."""
+    z: Array = (x - loc) / scale
+    if everywhere(is_finite := np.isfinite(z)):
+        return z
+    return np.where(is_finite, z, (x / 2 - loc / 2) / scale * 2)
+
+
+def restored(z: Array, loc: Array, scale: Array) -> Array:
+    """loc + scale · z, by halves where the product overflows."""
+    x: Array = loc + scale * z
+    if everywhere(is_finite := np.isfinite(x)):
+        return x
+    return np.where(is_finite, x, (loc / 2 + scale * (z / 2)) * 2)
 
 
 class ScalarDistribution(Distribution):

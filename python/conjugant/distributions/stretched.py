@@ -11,6 +11,7 @@ from conjugant._arguments import as_real, broadcast_batches
 from conjugant._core import Factor
 from conjugant._typing import Array, ArrayLike, Shape
 from conjugant.covariance import wrap
+from conjugant.distributions.scalar import standardized
 
 if TYPE_CHECKING:
     from conjugant.distributions.elliptical import VectorElliptical
@@ -46,8 +47,8 @@ class StretchedKernel:
         if points.shape[-1:] != self.event_shape():
             return self.standard.logpdf(points)  # for its error
         broadcast_batches(x=points.shape[:-1], distribution=self.batch_shape())
-        with np.errstate(over="ignore"):
-            z = (points - self.loc) / self.stretch
+        with np.errstate(over="ignore", under="ignore"):
+            z = standardized(points, self.loc, self.stretch)
         result: Array = self.standard.logpdf(z) - z.shape[-1] * np.log(self.stretch[..., 0])
         return result
 

@@ -8,7 +8,7 @@ from conjugant._typing import Array, ArrayLike
 from conjugant.data.parameters import batch_labels
 from conjugant.distributions.base import Parameter
 from conjugant.distributions.entropies import student_entropy
-from conjugant.distributions.scalar import ScalarDistribution
+from conjugant.distributions.scalar import ScalarDistribution, restored, standardized
 
 
 def student_df(df: ArrayLike) -> Array:
@@ -78,17 +78,20 @@ class StudentT(ScalarDistribution):
     def _variance(self) -> ArrayLike:
         return variance_ratio(self._df) * self._scale * self._scale
 
+    def _std(self) -> ArrayLike:
+        return np.asarray(np.sqrt(variance_ratio(self._df)) * self._scale)
+
     def _entropy(self) -> ArrayLike:
         return student_entropy(self._df, 1) + np.log(self._scale)
 
     def _cdf(self, x: Array) -> ArrayLike:
-        return _core.student_cdf((x - self._loc) / self._scale, self._df)
+        return _core.student_cdf(standardized(x, self._loc, self._scale), self._df)
 
     def _sf(self, x: Array) -> ArrayLike:
-        return _core.student_cdf((self._loc - x) / self._scale, self._df)
+        return _core.student_cdf(-standardized(x, self._loc, self._scale), self._df)
 
     def _quantile(self, lower: Array, upper: Array) -> ArrayLike:
-        return self._loc + self._scale * _core.student_quantile(lower, upper, self._df)
+        return restored(_core.student_quantile(lower, upper, self._df), self._loc, self._scale)
 
     def _moment(self, k: int) -> ArrayLike:
         if k in (1, 2):

@@ -73,6 +73,18 @@ class WishartFamily(Distribution):
         diagonal = scale.diagonal(0, -2, -1)
         return np.asarray(diagonal[..., :, None] * diagonal[..., None, :])
 
+    def _variance_at(self, df: Array, scale: Array) -> Array:
+        raise NotImplementedError
+
+    def _variance(self) -> ArrayLike:
+        return self._variance_at(*self._matrices())
+
+    def _std(self) -> ArrayLike:
+        spread = _factors.deviations(self._scale)[..., None]
+        correlations = _core.expand_factor(_factors.lower(self._scale) / spread)
+        standard = np.sqrt(self._variance_at(self._df[..., None, None], correlations))
+        return np.asarray(standard * (spread * spread.mT))
+
     def _entropy(self) -> ArrayLike:
         p, log_two = self._p, np.log(0.5 if self._inverse else 2.0)
         standard = wishart_entropy(np.asarray(self._df / 2), p, self._inverse)
@@ -108,8 +120,7 @@ class Wishart(WishartFamily):
         # With fewer df, the density is unbounded at every singular matrix; for p = 1 that is 0.
         return np.where(df >= self._p + 1, (df - self._p - 1) * scale, np.nan if self._p > 1 else 0)
 
-    def _variance(self) -> ArrayLike:
-        df, scale = self._matrices()
+    def _variance_at(self, df: Array, scale: Array) -> Array:
         return np.asarray(df * (scale**2 + self._products(scale)))
 
 
@@ -183,8 +194,7 @@ class InverseWishart(WishartFamily):
         df, scale = self._matrices()
         return np.asarray(scale / (df + self._p + 1))
 
-    def _variance(self) -> ArrayLike:
-        df, scale = self._matrices()
+    def _variance_at(self, df: Array, scale: Array) -> Array:
         spare = df - (self._p + 1)
         mean = scale / spare
         value = self._products(mean)
