@@ -105,7 +105,7 @@ def answer(
         separator,
         separator.in_users_units(loadings[..., columns] * factors, gain * noise),
         mean,
-        setting.noise.form.name if held.any() else "none",
+        setting.noise_name(plan.spec) if held.any() else "none",
         notes,
         setting.scores,
         sources_sd=sd,

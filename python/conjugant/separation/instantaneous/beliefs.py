@@ -42,6 +42,10 @@ def weak_noise(form: NoiseForm, p: int) -> NoisePrior:
     return NoisePrior(form=form, df=np.full(p, df), scale=2 * NOISE_SCALE * np.eye(p))
 
 
+def known_noise(covariance: Array) -> NoisePrior:
+    return NoisePrior(form=NoiseForm.known, df=np.zeros(len(covariance)), scale=covariance)
+
+
 def is_weak(prior: NoisePrior) -> bool:
     """Whether it is the default of its form."""
     return bool(prior.df[0] == weak_noise(prior.form, len(prior.df)).df[0])

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from conjugant._core import LoadingPrior, NoisePrior
 from conjugant._typing import Array, Mask, Names
-from conjugant.separation.instantaneous import beliefs
+from conjugant._warnings import warn
+from conjugant.separation.instantaneous import beliefs, reference
 from conjugant.separation.instantaneous.equaliser import find_equalisers
 from conjugant.separation.instantaneous.factors import FactorAnalysis, Factors
-from conjugant.separation.instantaneous.glitches import find_glitches, unexplained
+from conjugant.separation.instantaneous.glitches import find_glitches, is_clipped, unexplained
 from conjugant.separation.instantaneous.quick_fit import Fitter
 from conjugant.separation.instantaneous.selection import choose
 from conjugant.separation.instantaneous.spec import MOST_SOURCES, Spec
@@ -19,6 +20,10 @@ from conjugant.separation.instantaneous.views import Views
 from conjugant.separation.outcome import count_note
 from conjugant.separation.recording import Recording, Samples, Sensors
 from conjugant.separation.sources import GaussianSources
+
+TOO_CLIPPED = (
+    "X is clipped in too many rows to leave them out, which distorts the sources and their number."
+)
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,11 @@ class Setting:
     fitter: Fitter | None  # None for Gaussian sources
     scores: dict[int, float] | None
     notes: tuple[str, ...]
+
+    def noise_name(self, spec: Spec) -> str:
+        """Its form, for the user."""
+        is_referenced = spec.is_open and reference.NOTE in self.notes
+        return "referenced" if is_referenced else self.noise.form.name
 
 
 def _rank_notes(spec: Spec, recording: Recording, m: int) -> list[str]:
@@ -52,8 +62,8 @@ def _glitch_notes(glitches: Mask | None, sensors: Sensors) -> list[str]:
     counts = glitches.sum(0)
     listed = ", ".join(f"{counts[i]} of {sensors.label(int(i))}" for i in np.flatnonzero(counts))
     return [
-        f"Some values are dropouts or lone spikes: {listed}. Their rows were left out of the fit,"
-        " and the sources there are from the other channels."
+        f"Some values are dropouts, lone spikes or clipped: {listed}. Their rows were left out of"
+        " the fit, and the sources there are from the other channels."
     ]
 
 
@@ -66,29 +76,36 @@ def _recording(spec: Spec, whole: Samples) -> Recording:
     return recording
 
 
-def _count(z: Array, analysis: FactorAnalysis) -> tuple[Factors, dict[int, float]]:
+def _count(recording: Recording, analysis: FactorAnalysis) -> tuple[Factors, dict[int, float]]:
     """By the analysis, unless z as it is has fewer sources, and channels enough to be sure.
 
     An equaliser shows sources that a filter has made look normal, but it also raises clicks and the
     images of resampling.
     """
-    factors, scores = analysis.count()
+    z, sensors = recording.z, recording.sensors
+    factors, scores = reference.count(analysis, sensors)
     if analysis.is_filtered:
-        plain, its_scores = FactorAnalysis(z, is_filtered=True).count()
+        plain, its_scores = reference.count(FactorAnalysis(z, is_filtered=True), sensors)
         if len(plain.spare) > max(len(factors.spare), 2):
-            return analysis.fit(len(plain.filters)), its_scores
+            return reference.fit(analysis, sensors, len(plain.filters)), its_scores
     return factors, scores
 
 
-def _fitter(spec: Spec, z: Array, m: int | None) -> tuple[Fitter, dict[int, float] | None]:
+def _fitter(
+    spec: Spec, recording: Recording, m: int | None
+) -> tuple[Fitter, dict[int, float] | None]:
     """For m sources, or for the likeliest number, with the score of each."""
-    p = z.shape[1]
+    z, p = recording.z, recording.z.shape[1]
     if m is None and p > MOST_SOURCES:
         raise ValueError(f"give n_sources: it can be chosen for at most {MOST_SOURCES} sensors")
     equalisers = find_equalisers(z)
     views = Views.of(z, equalisers)
     analysis = FactorAnalysis(views.in_time[0].z, is_filtered=equalisers is not None)
-    factors, scores = (analysis.fit(min(m, p)), None) if m else _count(z, analysis)
+    factors, scores = (
+        (reference.fit(analysis, recording.sensors, min(m, p)), None)
+        if m
+        else _count(recording, analysis)
+    )
     if spec.sources is not None or not spec.is_open or (m or 0) > p:
         views = Views.of(z, None)  # what the user has said is about the recording as it is
     return Fitter(views, factors), scores
@@ -103,13 +120,27 @@ def settle(spec: Spec, samples: Samples) -> Setting:
     x = samples.read()
     suspects = None if spec.is_gaussian else find_glitches(x)
     setting = _setting(spec, m, x, samples.names, suspects)
-    if suspects is None or setting.fitter is None or setting.fitter.m < len(setting.units):
+    if setting.fitter is None:
         return setting
-    loadings = choose(setting.fitter, None).loadings
-    glitches = unexplained(suspects, x, setting.recording.sensors, loadings)
+    ignored = is_clipped(x) if suspects is None else is_clipped(x) & ~suspects
+    if ignored.any() and _confirmed(ignored, x, setting) is not None:
+        warn(TOO_CLIPPED, UserWarning)
+        return replace(setting, notes=(*setting.notes, TOO_CLIPPED))
+    if suspects is None:
+        return setting
+    glitches = _confirmed(suspects, x, setting)
     if glitches is not None and np.array_equal(glitches, suspects):
         return setting
     return _setting(spec, m, x, samples.names, glitches)
+
+
+def _confirmed(suspects: Mask, x: Array, setting: Setting) -> Mask | None:
+    """Those that the sources of a first fit do not explain."""
+    if setting.fitter is None or setting.fitter.m < len(setting.units):
+        return suspects
+    return unexplained(
+        suspects, x, setting.recording.sensors, choose(setting.fitter, None).loadings
+    )
 
 
 def _setting(spec: Spec, m: int | None, x: Array, names: Names, glitches: Mask | None) -> Setting:
@@ -119,7 +150,7 @@ def _setting(spec: Spec, m: int | None, x: Array, names: Names, glitches: Mask |
     notes = _rank_notes(spec, recording, m or 1) + recording.silence_notes()
     notes += _glitch_notes(glitches, sensors)
     if m is None or not spec.is_gaussian:
-        fitter, scores = _fitter(spec, recording.z, m)
+        fitter, scores = _fitter(spec, recording, m)
         m = m or fitter.m
     if scores:
         notes.insert(0, count_note(scores, 0))
@@ -132,4 +163,8 @@ def _setting(spec: Spec, m: int | None, x: Array, names: Names, glitches: Mask |
     stated = beliefs.source_units(sources, m) if isinstance(sources, GaussianSources) else None
     loadings, units = beliefs.loading_prior(spec, centre, scale, m, stated)
     noise = beliefs.noise_prior(spec.noise or "diagonal", scale, "noise")
+    if fitter and fitter.factors.routes is not None:
+        notes.append(reference.NOTE)
+        if spec.is_open:  # the core cannot learn noise of this form
+            noise = beliefs.known_noise(fitter.factors.noise_cov(fitter.factors.noise))
     return Setting(recording, glitches, loadings, noise, units, fitter, scores, tuple(notes))

@@ -12,7 +12,6 @@ from typing import NamedTuple
 import numpy as np
 
 from conjugant import _core
-from conjugant._core import FactorFit
 from conjugant._typing import Array
 
 PARAMETERS_OF_A_SOURCE = 3  # that describe its distribution, for the penalty of the count
@@ -25,12 +24,31 @@ class Factors(NamedTuple):
 
     filters: Array  # (m, p), which give white mixtures of the sources with the least noise
     spare: Array  # (p - m, p), which give noise alone, of variance 1
-    noise: Array  # each channel's variance; zeros if no channel is to spare
+    noise: Array  # each sensor's variance; zeros if no channel is to spare
     dependence: float  # Σρ² over the noise's autocorrelations: the rows that are worth one
     deviance: float  # χ² if the covariance is that of m sources
+    routes: Array | None = None  # (p, sensors): how their noise reaches channels with a reference
+
+    def on_sensors(self, filters: Array) -> Array:
+        """From filters of the channels to their gains on each sensor's noise."""
+        return filters if self.routes is None else filters @ self.routes
+
+    def noise_cov(self, variances: Array) -> Array:
+        """Of the channels, from the variances (..., sensors)."""
+        if self.routes is None:
+            return variances[..., None] * np.eye(variances.shape[-1])
+        return np.asarray(self.routes * variances[..., None, :] @ self.routes.T)
 
 
-def _autocorrelations(series: Array) -> Array:
+class Solution(NamedTuple):
+    """The core's `FactorFit`."""
+
+    filters: Array
+    noise: Array
+    misfit: float
+
+
+def autocorrelations(series: Array) -> Array:
     """Of each row, at the lags on both sides of 0."""
     n = series.shape[1]
     frame = int(np.clip(n // 32, 2, 512)) // 2 * 2
@@ -39,7 +57,7 @@ def _autocorrelations(series: Array) -> Array:
     return np.asarray(products / (products[:, :1] + 1e-300))
 
 
-def _shapes(series: Array, rho: Array) -> Array:
+def non_normality(series: Array, rho: Array) -> Array:
     """The χ² of each centred row's skewness and kurtosis (Lobato and Velasco 2004)."""
     n, squares = series.shape[1], series * series
     variances = squares.mean(1) + 1e-100
@@ -52,17 +70,20 @@ def _shapes(series: Array, rho: Array) -> Array:
 class FactorAnalysis:
     """Of centred rows, whose noise is not white if the recording `is_filtered`."""
 
+    routes: Array | None = None
+
     def __init__(self, z: Array, is_filtered: bool) -> None:
         self.z, self.is_filtered = z, is_filtered
         self.covariance = z.T @ z / len(z)
 
-    def _freedom(self, m: int) -> int:
+    def freedom(self, m: int) -> int:
+        """How many more entries the covariance has than m sources and the noise can fit."""
         p = len(self.covariance)
         return ((p - m) ** 2 - (p + m)) // 2
 
     def _is_open(self, m: int) -> bool:
         """Whether the covariance may well fit m sources when there are more."""
-        return self._freedom(m) < len(self.covariance)
+        return self.freedom(m) < len(self.covariance)
 
     @cached_property
     def _whitener(self) -> Array:
@@ -71,35 +92,41 @@ class FactorAnalysis:
         return np.asarray((axes / np.sqrt(np.maximum(variances, 1e-16 * variances[-1]))).T[::-1])
 
     def _starts(self, m: int) -> list[Array]:
-        """Shares of noise, which a fit keeps where the covariance leaves them open."""
-        unshared = 1 / np.square(self._whitener).sum(0) / self.covariance.diagonal()
+        """Noise variances, which a fit keeps where the covariance leaves them open."""
+        total = self.covariance.diagonal()
+        unshared = 1 / np.square(self._whitener).sum(0) / total
         if not self._is_open(m):
-            return [unshared]
+            return [unshared * total]
         equal = np.full(len(unshared), unshared.min())
         uneven = np.where(unshared > 0.9 * unshared.max(), unshared, equal / 1000)
-        return [uneven, equal] if unshared.max() > ALONE else [equal, uneven]
+        shares = [uneven, equal] if unshared.max() > ALONE else [equal, uneven]
+        return [each * total for each in shares]
+
+    def _solve(self, m: int, start: Array) -> Solution:
+        found = _core.fit_factors(self.covariance, m, start)
+        return Solution(found.filters, found.noise, found.misfit)
 
     def fit(self, m: int) -> Factors:
         """From the first start, unless the second leaves clearly less of a source in the noise."""
         n, p = self.z.shape
         if m == p:
             return Factors(self._whitener, np.empty((0, p)), np.zeros(p), 1.0, 0.0)
-        tried: list[tuple[float, FactorFit, float, float]] = []
-        for shares in self._starts(m):
-            found = _core.fit_factors(self.covariance, m, shares * self.covariance.diagonal())
+        tried: list[tuple[float, Solution, float, float]] = []
+        for start in self._starts(m):
+            found = self._solve(m, start)
             spare = found.filters[m:][:4] @ self.z.T
-            rho = _autocorrelations(spare)
+            rho = autocorrelations(spare)
             dependence = max(float(np.sum(rho.mean(0) ** 2)), 1)
             deviance = n * found.misfit / dependence
             colour = 0 if self.is_filtered else n * np.mean(rho[:, 1]) ** 2
-            doubt = deviance + _shapes(spare, rho).sum() + colour + 6 * len(tried)
+            doubt = deviance + non_normality(spare, rho).sum() + colour + 6 * len(tried)
             tried.append((doubt, found, dependence, deviance))
             if doubt < 12:
                 break
         _, found, dependence, deviance = min(tried, key=lambda each: each[0])
         leading = found.filters[:m] * np.copysign(1, found.filters[:m, :1])
         leading /= np.sqrt(np.sum(leading @ self.covariance * leading, 1, keepdims=True))
-        return Factors(leading, found.filters[m:], found.noise, dependence, deviance)
+        return Factors(leading, found.filters[m:], found.noise, dependence, deviance, self.routes)
 
     @cached_property
     def _signals(self) -> tuple[Array, Array, float]:
@@ -108,8 +135,8 @@ class FactorAnalysis:
         n, white = len(self.z), self._whitener @ self.z.T
         rotation = _core.most_non_gaussian(white.T)
         signals = rotation @ white
-        rho = _autocorrelations(signals)
-        shapes = _shapes(signals, rho)
+        rho = autocorrelations(signals)
+        shapes = non_normality(signals, rho)
         energies = np.square(self.covariance @ (rotation @ self._whitener).T)
         energies /= self.covariance.diagonal()[:, None]
         if shapes.min() < PARAMETERS_OF_A_SOURCE * np.log(n):  # there is noise, then
@@ -129,14 +156,23 @@ class FactorAnalysis:
             gap = np.square(np.diff(colours)).min() / 2 / max(dependence, 1)
         return float(shapes[:count].sum() + len(self.z) * gap)
 
-    def count(self) -> tuple[Factors, dict[int, float]]:
+    def misfit(self, factors: Factors) -> float:
+        """A χ² against there being no more sources than these."""
+        is_open = self._is_open(len(factors.filters))
+        return factors.deviance + (self._unlike_noise(len(factors.spare)) if is_open else 0)
+
+    def penalty(self, m: int) -> float:
+        """BIC's, on the scale of a χ²."""
+        n, p = self.z.shape
+        size = p * (p + 1) // 2 - max(self.freedom(m), 0) + PARAMETERS_OF_A_SOURCE * m
+        return float(size * np.log(n))
+
+    def count(self, most: int | None = None) -> tuple[Factors, dict[int, float]]:
         """The fit of the likeliest number, and each one's log-likelihood less BIC's penalty."""
-        (n, p), fits, scores = self.z.shape, {}, dict[int, float]()
-        for m in range(1, p + 1):
-            size = p * (p + 1) // 2 - max(self._freedom(m), 0) + PARAMETERS_OF_A_SOURCE * m
-            penalty, fits[m] = size * np.log(n), self.fit(m)
-            misfit = fits[m].deviance + (self._unlike_noise(p - m) if self._is_open(m) else 0)
-            scores[m] = float(-(misfit + penalty) / 2)
+        fits, scores = {}, dict[int, float]()
+        for m in range(1, (most or len(self.covariance)) + 1):
+            penalty, fits[m] = self.penalty(m), self.fit(m)
+            scores[m] = -(self.misfit(fits[m]) + penalty) / 2
             if max(scores.values()) > -penalty / 2:  # beyond even a perfect fit of this or more
                 break
         return fits[max(scores, key=scores.__getitem__)], scores

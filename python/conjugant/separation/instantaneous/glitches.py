@@ -1,4 +1,4 @@
-"""Finds the values that a channel did not record: where it drops out, or has a spike of its own."""
+"""Finds the values that a channel did not record: dropouts, lone spikes and clipped values."""
 
 from __future__ import annotations
 
@@ -13,6 +13,8 @@ SPIKE = 6.0  # times the size that one value in 200 reaches
 # For a source of sd 1: its sd while it stands still, and a size that it seldom passes.
 STILL, ORDINARY = 0.1, 4.0
 LEAKAGE = 0.07  # of one source's event into the others, through the error of the mixing matrix
+# A rail holds over so many times as many values as any of so many levels next to it.
+PILE, NEIGHBOURS = 3, 16
 
 
 def _dropouts(x: Array) -> Mask:
@@ -42,6 +44,46 @@ def _spikes(x: Array) -> Mask:
     return found
 
 
+def _is_rail(values: Array) -> bool:
+    """Whether they pile up at their highest level, which the others reach without a gap."""
+    # Rounded, since the levels that a periodic signal repeats differ in their last digits.
+    rounded = np.round(values / (abs(values).max() or 1), 10)
+    levels, counts = np.unique(rounded, return_counts=True)
+    if len(levels) < 2 * NEIGHBOURS:
+        return False
+    gap, span = levels[-1] - levels[-2], levels[-2] - levels[-2 - NEIGHBOURS]
+    return bool(counts[-1] > PILE * counts[-1 - NEIGHBOURS : -1].max() and gap < span)
+
+
+def _rails(x: Array) -> tuple[Mask, Mask]:
+    """The values that are held at the top of their channel's range, and those at its bottom."""
+    columns = np.asfortranarray(x)
+    ends = np.stack([columns.max(0, initial=-np.inf), columns.min(0, initial=np.inf)])
+    at_end = ends[..., None] == columns.T  # (2, channels, n)
+    counts, is_rail = np.count_nonzero(at_end, axis=2), np.zeros(ends.shape, dtype=bool)
+    for side, channel in np.argwhere(counts > PILE):
+        is_rail[side, channel] = _is_rail(columns[:, channel] * (-1.0) ** side)
+    # A channel that seldom reaches its rail shows no pile, but may share that rail with another.
+    is_rail |= np.isin(abs(ends), abs(ends[is_rail]))
+    top, bottom = at_end & is_rail[..., None]
+    return top.T, bottom.T
+
+
+def clipped_sides(x: Array) -> Array:
+    """1 where the true value is above the recorded one, -1 where it is below, and otherwise 0.
+
+    A long run or a lone spike may be a fault that has driven the channel there, and says nothing.
+    """
+    top, bottom = _rails(x)
+    sides = top.astype(np.int8) - bottom
+    return np.asarray(sides * ~(_spikes(x) | _dropouts(x)) if sides.any() else sides)
+
+
+def is_clipped(x: Array) -> Mask:
+    """Of x's shape."""
+    return np.asarray(np.logical_or(*_rails(x)))
+
+
 def by_pattern(glitches: Mask) -> Iterator[tuple[Mask, Positions]]:
     """Each set of channels that fail together, with the rows in which they do."""
     spoilt = np.flatnonzero(glitches.any(1))
@@ -57,21 +99,30 @@ def unexplained(glitches: Mask, x: Array, sensors: Sensors, loadings: Array) -> 
     """
     (p, m), left = loadings[:, 1:].shape, glitches.copy()
     unmixing = np.linalg.pinv(loadings[:, 1:])
+
+    def sources_in(rows: Positions) -> Array:
+        return np.asarray((sensors.standardise(x[rows]) - loadings[:, 0]) @ unmixing.T)
+
     spoilt = np.flatnonzero(glitches.any(1))
     for rows in np.split(spoilt, np.flatnonzero(np.diff(spoilt) > 1) + 1) if p >= m else []:
-        sources = (sensors.standardise(x[rows]) - loadings[:, 0]) @ unmixing.T
+        sources = sources_in(rows)
         if len(rows) >= SHORTEST_SILENCE:
             is_still = (sources.std(0) < STILL) & (abs(sources.mean(0)) < ORDINARY)
             left[rows] &= not is_still.any()
         elif p == m > 1:
             second, first = np.sort(abs(sources))[:, -2:].T
             left[rows[second < np.maximum(ORDINARY, LEAKAGE * first)]] = False
+    for rail in _rails(x):
+        for channel in np.flatnonzero((rail & glitches).any(0)):
+            rows = np.flatnonzero(rail[:, channel] & glitches[:, channel])
+            left[rows, channel] = p != m or sources_in(rows).std(0).min() > STILL
     return left if left.any() else None
 
 
 def find_glitches(x: Array) -> Mask | None:
     """Of x's shape. There are none if they would leave too few whole rows to learn from."""
-    for found in ((spikes := _spikes(x)) | _dropouts(x), spikes):
+    faults = (spikes := _spikes(x)) | _dropouts(x)
+    for found in (faults | is_clipped(x), faults, spikes):
         whole = len(x) - np.count_nonzero(found.any(1)) if found.any() else len(x)
         if max(len(x) / 10, 10 * x.shape[1]) <= whole < len(x):
             return found

@@ -54,6 +54,7 @@ class NoiseEvidence:
     """From a fit without noise, whose sources are `unmixing` times n rows of the channels."""
 
     def __init__(self, unmixing: Array, errors: PairErrors, factors: Factors, n: int) -> None:
+        unmixing = factors.on_sensors(unmixing)
         j, k = np.tril_indices(len(unmixing), -1)
         sd = np.sqrt(errors.noise_variance[j, k])
         self._pairs = Quadratic(unmixing[j] * unmixing[k] / sd[:, None], errors.noise[j, k] / sd)
@@ -61,7 +62,7 @@ class NoiseEvidence:
         self._has_spare = len(factors.spare) > 0
         self._shared = self._pairs
         if self._has_spare:  # the information of log ψ is n/2 times a projection, squared entrywise
-            directions = factors.spare * np.sqrt(factors.noise)
+            directions = factors.on_sensors(factors.spare) * np.sqrt(factors.noise)
             sizes, axes = np.linalg.eigh((directions.T @ directions) ** 2)
             root = axes.T * np.sqrt(np.maximum(sizes, 0) * n / factors.dependence / 2)[:, None]
             self._shared += Quadratic(root / factors.noise, root.sum(1))

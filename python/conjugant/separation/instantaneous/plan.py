@@ -36,7 +36,7 @@ class Plan:
     view: View
     sources: TiledSources
     peaks: list[QuickFit]  # one for each chain, highest first
-    noise: Array  # each channel's variance, at first sight
+    noise: Array  # each sensor's variance, at first sight
     shows_noise: bool  # whether the data tell that from none
     holds_nuisances: bool
     is_faint: bool  # whether the chains leave the noise out
@@ -57,7 +57,7 @@ class Plan:
             if first.rows < len(view.z):
                 peaks[:1] = fitter.climb(peaks[:1], whole=True)
 
-        if first.trial:
+        if first.trial and fitter.factors.routes is None:
             noise, shows = first.trial.noise.diagonal(), True
         else:  # for a spectral prior, the choice has already asked whether its floors are noise
             was_asked = given is None and sources.is_spectral and not has_few_sensors
@@ -110,7 +110,8 @@ class Plan:
         noises = [np.eye(p)] * count
         if prior.form != NoiseForm.none:
             levels = rng.lognormal(0, 0.3 * (count > 1), count)
-            noises = [beliefs.typical(prior, fit.first_noise(self.noise) * each) for each in levels]
+            variances = fit.factors.noise_cov(fit.first_noise(self.noise)).diagonal()
+            noises = [beliefs.typical(prior, variances * each) for each in levels]
         return [
             SeparationStart(
                 loadings=starts.towards_prior(loadings, self.setting.loadings), noise=noise
@@ -124,7 +125,7 @@ class Plan:
         loadings = fit.loadings[:, 1:] @ chain.loadings
         loadings[..., 1:] = loadings[..., 1:] @ fit.correction(noise)
         return chain._replace(
-            loadings=loadings, noise=np.diag(noise)[None].repeat(len(loadings), 0)
+            loadings=loadings, noise=fit.factors.noise_cov(noise)[None].repeat(len(loadings), 0)
         )
 
     def estimate(self, schedule: Schedule) -> Chain:
@@ -151,8 +152,7 @@ class Plan:
             half = max(schedule.warmup // 2, 10)
             pilot = self.estimate(Schedule(half, 1, half, 1, False, schedule.rng))
             loadings, noise, hyper = pilot.loadings.mean(0), pilot.noise.mean(0), pilot.hyper
-            known = NoisePrior(form=NoiseForm.known, df=np.zeros(len(noise)), scale=noise)
-            model = self._model(known)
+            model = self._model(beliefs.known_noise(noise))
         held = [
             SeparationStart(loadings=each, noise=noise, hyper=hyper)
             for each in starts.spread_about(loadings, self.peaks, schedule.rng)

@@ -36,13 +36,14 @@ def _geometric_mean(powers: Array) -> float:
 
 
 class QuickFit:
-    """The core's fit to so many rows of a view. Each `noise` holds the channels' variances."""
+    """The core's fit to so many rows of a view. Each `noise` holds the sensors' variances."""
 
     def __init__(
         self, candidate: Candidate, factors: Factors, rows: int, found: NoiseFreeFit
     ) -> None:
         self.candidate, self.factors, self.rows, self.found = candidate, factors, rows, found
         self.unmixing: Array = found.unmixing @ factors.filters
+        self.gains = factors.on_sensors(self.unmixing)
         self.errors = found.errors
         self.trial: SeparationStart | None = None  # where a chain with noise ended, if one led here
 
@@ -65,13 +66,13 @@ class QuickFit:
 
     def correction(self, noise: Array) -> Array:
         """The factor on the right of Λ that undoes the noise's bias."""
-        within = self.unmixing * noise @ self.unmixing.T
+        within = self.gains * noise @ self.gains.T
         turn = np.eye(len(within)) + np.clip(self.errors.drift * within, -GUESS, GUESS)
         return np.asarray(turn * np.sqrt(np.maximum(1 - within.diagonal(), 0.05)))
 
     def first_noise(self, noise: Array) -> Array:
         """For a chain to start from. A variance that starts near 0 would be slow to leave."""
-        if len(self.factors.spare) > 1:
+        if len(self.factors.spare) > 1 or self.factors.routes is not None:
             return noise
         shares = self.evidence.shares(np.ones(len(noise)))
         return np.maximum(noise, min(0.2 * noise.max() + 0.2 / shares.max(), 0.1))
@@ -81,7 +82,7 @@ class QuickFit:
 
         By Stein's identity that share is N / floor.
         """
-        own, view = self.unmixing**2 @ noise, self.candidate.view
+        own, view = self.gains**2 @ noise, self.candidate.view
         ratios = own / self.errors.floors
         # Noise well above the floor is not white, and the more so the less of it can be taken out.
         shares = np.minimum(ratios, 0.95) / np.maximum(ratios / 1.2, 1)
@@ -111,7 +112,7 @@ class QuickFit:
 
     def denoising_gain(self, noise: Array) -> float:
         """The share of the error that the best denoiser takes off that of a linear one."""
-        own = np.minimum(self.unmixing**2 @ noise, 0.95)
+        own = np.minimum(self.gains**2 @ noise, 0.95)
         left, shares = self.noise_left(noise)
         linear = left / (1 - shares) * (1 - own) + self._others_left(shares.mean())
         return 1 - self.error(noise) / _geometric_mean(linear)
@@ -173,12 +174,14 @@ class Fitter:
 
     def try_with_noise(self, fit: QuickFit, noise: Array) -> tuple[QuickFit, Array]:
         """Noise draws a climb to where it is uncorrelated. A short chain allows for it instead."""
-        z, p = excerpt_of(fit.candidate.view.z), len(noise)
-        weak = beliefs.weak_loadings(p, self.m), beliefs.weak_noise(NoiseForm.diagonal, p)
-        model = tiled.model_of(len(z), fit.candidate.sources, *weak).replace(finds_spread=False)
-        start = SeparationStart(loadings=fit.loadings, noise=np.diag(fit.first_noise(noise)))
+        z, first = excerpt_of(fit.candidate.view.z), self.factors.noise_cov(fit.first_noise(noise))
+        p, learns = len(first), self.factors.routes is None
+        prior = beliefs.weak_noise(NoiseForm.diagonal, p) if learns else beliefs.known_noise(first)
+        priors = beliefs.weak_loadings(p, self.m), prior
+        model = tiled.model_of(len(z), fit.candidate.sources, *priors).replace(finds_spread=False)
+        start = SeparationStart(loadings=fit.loadings, noise=first)
         [chain] = tiled.run(z, model, [start], Schedule(2, 1, TRIAL_SWEEPS - 2, 1, False, 0))
         loadings = chain.loadings.mean(0)
         tried = self.measure_at(fit.candidate, loadings[:, 1:])
         tried.trial = SeparationStart(loadings=loadings, noise=chain.noise[-1], hyper=chain.hyper)
-        return tried, chain.noise[-1].diagonal()
+        return tried, chain.noise[-1].diagonal() if learns else noise

@@ -7,14 +7,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from conjugant import _factors
-from conjugant._core import LoadingPrior, NoiseForm, NoisePrior, SeparationStart
+from conjugant._core import LoadingPrior, SeparationStart
 from conjugant._typing import Array, ArrayLike, Mask, Positions
 from conjugant.inference.schedule import Schedule
 from conjugant.results.summary import Axes
-from conjugant.separation.instantaneous import tiled
+from conjugant.separation.instantaneous import beliefs, tiled
+from conjugant.separation.instantaneous.censoring import given_bounds
 from conjugant.separation.instantaneous.equaliser import Equaliser
 from conjugant.separation.instantaneous.gaussian import reference_signals
-from conjugant.separation.instantaneous.glitches import by_pattern, find_glitches, unexplained
+from conjugant.separation.instantaneous.glitches import (
+    by_pattern,
+    clipped_sides,
+    find_glitches,
+    unexplained,
+)
 from conjugant.separation.outcome import Separator
 from conjugant.separation.recording import Samples, is_audible, with_silence
 from conjugant.separation.sources import GaussianSources, SourcePrior, TiledSources
@@ -91,7 +97,7 @@ class InstantaneousSeparator(Separator):
         loadings = LoadingPrior(
             mean=known, columns=np.eye(known.shape[1]), mean_is_known=True, mixing_is_known=True
         )
-        noise = NoisePrior(form=NoiseForm.known, df=np.zeros(z.shape[1]), scale=self.noise)
+        noise = beliefs.known_noise(self.noise)
         model = tiled.model_of(len(z), prior, loadings, noise).replace(
             learns_sources=False, finds_spread=False, aligns=False
         )
@@ -116,11 +122,15 @@ class InstantaneousSeparator(Separator):
         results = [with_silence(values, is_whole) for values in of_whole_rows]
         level, mixing = np.hsplit(sensors.expansion @ self.loadings, [1])
         noise = sensors.expansion @ self.noise @ sensors.expansion.T
+        sides = clipped_sides(x) * glitches
         for is_lost, rows in by_pattern(glitches):
-            works = ~is_lost
-            z = (x[np.ix_(rows, works)] - sensors.centre[works]) / sensors.scale[works]
-            wiener, variances = tiled.wiener_filter(mixing[works], noise[np.ix_(works, works)])
-            found = (z - level[works].T) @ wiener.T, np.sqrt(variances)
+            values = np.where(is_lost & (sides[rows] == 0), sensors.centre, x[rows])
+            z, works = (values - sensors.centre) / sensors.scale - level.T, ~is_lost
+            if sides[rows].any():
+                found = given_bounds(mixing, noise, is_lost, z, sides[rows])
+            else:
+                wiener, variances = tiled.wiener_filter(mixing[works], noise[np.ix_(works, works)])
+                found = z[:, works] @ wiener.T, np.sqrt(variances)
             for result, values in zip(results, found, strict=False):
                 result[rows] = values * self.units
         return results

@@ -83,12 +83,15 @@ def widen(
     """
     equaliser, n = plan.view.equaliser, len(plan.view.z)
     mixing, held = loadings[..., 1:].mean((0, 1)), noise.mean((0, 1))
-    (p, m), unmixing = mixing.shape, linear_filter(mixing, held)
+    m, unmixing, factors = mixing.shape[1], linear_filter(mixing, held), plan.fitter.factors
     fit = plan.fitter.measure_at(plan.peaks[0].candidate, mixing, whole=True)
 
     steps = loadings[..., 1:] - mixing
+    own = held.diagonal() if factors.routes is None else plan.noise  # each sensor's variance
     if plan.is_faint:  # what the chains leave out: noise · source, summed over the rows
-        pushes = rng.normal(size=steps.shape) * np.sqrt(held.diagonal() / n)[:, None]
+        pushes = rng.normal(size=(*steps.shape[:2], len(plan.noise), m))
+        pushes *= np.sqrt(own / n)[:, None]
+        pushes = pushes if factors.routes is None else factors.routes @ pushes
         pushes -= pushes.mean((0, 1))
         steps += pushes - mixing @ (unmixing @ pushes * ~np.eye(m, dtype=bool))
     inside, own_sds = unmixing @ steps, steps.std((0, 1))
@@ -99,15 +102,16 @@ def widen(
     inside *= np.sqrt(ratios)
 
     if plan.averages_noise:
-        centre = held.diagonal() if held.any() else plan.noise
+        centre = own if held.any() else plan.noise
         variances = fit.evidence.draws(centre, loadings.shape[:2], rng)
         excess = variances - variances.mean((0, 1)) * held.any()
-        in_sources = unmixing * excess[..., None, :] @ unmixing.T
+        gains = factors.on_sensors(unmixing)
+        in_sources = gains * excess[..., None, :] @ gains.T
         drift = fit.errors.drift - np.diag(0.5 / sizes**2)  # more noise leaves less to a source
         inside += np.clip(drift * in_sources, -LARGEST_STEP, LARGEST_STEP)
         if equaliser:  # the recording holds fewer independent values of the noise than the view
             variances *= rng.lognormal(0, np.sqrt(2 * equaliser.dependence / n), variances.shape)
-        noise = variances[..., None] * np.eye(p)
+        noise = factors.noise_cov(variances)
 
     steps = mixing @ inside + outside * np.sqrt(dependence)
     factor = np.exp(np.log((steps.std((0, 1)) + 1e-150) / (own_sds + 1e-150)).mean())
