@@ -68,6 +68,13 @@ def test_the_noise_is_that_of_the_referenced_sensors(refer, noise):
     assert abs(errors.diagonal() / draws.std((0, 1)).diagonal()).max() < 4.5
 
 
+def test_channels_may_be_dropped_after_an_average_reference():
+    rng = np.random.default_rng(0)
+    x = rng.laplace(size=(30_000, 3)) @ rng.normal(size=(3, 16))
+    x += np.linspace(0.1, 0.5, 16) * rng.normal(size=x.shape)
+    assert COUNTER.find_map(REFERENCES["average"](x)[:, 4:]).n_sources == 3
+
+
 def test_a_reference_is_found_after_a_filter():
     band = signal.butter(4, [1, 40], "band", fs=250, output="sos")
     x = signal.sosfiltfilt(band, recording(12, 4)[1], axis=0)

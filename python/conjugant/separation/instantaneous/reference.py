@@ -7,6 +7,7 @@ electrodes' variances, and the routes R are the channels' rows of I - 1w'.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -25,6 +26,8 @@ from conjugant.separation.recording import Sensors
 
 VAGUE = 1e3  # the variance that stands for an unknown one, in units of the largest channel's
 WIDEST_RATIO = 1e4  # channels whose sizes differ by more are not in one unit
+OUTSIDE = (np.inf, 1, 2, 3, 4, 6, 10)  # how many of the reference's electrodes X may lack
+DISTINCT = 2  # of those; the rest are so like the second that they only refine it
 NOTE = "The channels share the noise of a common reference, which is not counted as a source."
 
 
@@ -87,20 +90,22 @@ def _evident_weights(sensors: Sensors) -> Array | None:
     return weights / weights.sum() if weights.min() > -0.05 * weights.max() else None
 
 
-def _candidates(plain: FactorAnalysis, sensors: Sensors) -> list[ReferencedAnalysis]:
-    """The reference that the rank shows; else an electrode outside X, or an average with one."""
-    p, sizes = len(sensors.kept), sensors.scale[sensors.kept] / sensors.scale.max()
+def _candidates(plain: FactorAnalysis, sensors: Sensors) -> Iterator[ReferencedAnalysis]:
+    """The reference that the rank shows; else one outside X, or an average with some outside X.
+
+    What is outside acts as one electrode.
+    """
+    p, sizes = len(sensors.kept), sensors.scale[sensors.kept, None] / sensors.scale.max()
     if sizes.min() * WIDEST_RATIO < 1:
-        return []
+        return
     electrodes, evident = np.eye(p + 1), _evident_weights(sensors)
     if evident is not None:
-        return [
-            ReferencedAnalysis(plain, (electrodes[sensors.kept] - evident) / sizes[:, None], True)
-        ]
-    return [
-        ReferencedAnalysis(plain, (electrodes[:p] - weights) / sizes[:, None], False)
-        for weights in (electrodes[p], electrodes.mean(0))
-    ]
+        yield ReferencedAnalysis(plain, (electrodes[sensors.kept] - evident) / sizes, True)
+        return
+    for outside in OUTSIDE:
+        each = 1 / (p + outside)
+        weights = np.r_[np.full(p, each), 1 - p * each]
+        yield ReferencedAnalysis(plain, (electrodes[:p] - weights) / sizes, False)
 
 
 def fit(plain: FactorAnalysis, sensors: Sensors, m: int) -> Factors:
@@ -108,7 +113,9 @@ def fit(plain: FactorAnalysis, sensors: Sensors, m: int) -> Factors:
     best, chance = plain.fit(m), 2 * np.log(len(plain.z))
     if best.deviance > max(plain.freedom(m), 0) + chance:
         bar = plain.misfit(best) - max(best.deviance / 2, chance)
-        for analysis in _candidates(plain, sensors):
+        for tried, analysis in enumerate(_candidates(plain, sensors)):
+            if tried == DISTINCT and best.routes is None:
+                break
             if analysis.can_test(m) and (misfit := analysis.misfit(found := analysis.fit(m))) < bar:
                 best, bar = found, misfit
     return best
@@ -118,7 +125,9 @@ def count(plain: FactorAnalysis, sensors: Sensors) -> tuple[Factors, dict[int, f
     """As `FactorAnalysis.count`: with a reference if that gives a higher score to fewer sources."""
     best, scores = plain.count()
     without = len(best.filters)
-    for analysis in _candidates(plain, sensors):
+    for tried, analysis in enumerate(_candidates(plain, sensors)):
+        if tried == DISTINCT and best.routes is None:
+            break
         most, bar = max(filter(analysis.can_test, range(without)), default=0), max(scores.values())
         # Fewer sources fit no better than the most, so one fit clears a recording without any.
         if most and analysis.fit(most).deviance + analysis.penalty(1) < -2 * bar:
