@@ -123,6 +123,13 @@ class RowLoader {
     if (x_.cols > 0) read(rows_.x, x_);
     read(rows_.y, y_);
     if (rows_.counts) read(*rows_.counts, counts), std::copy_n(counts.data, length, masses.data);
+    for (Index i = 0; rows_.counts && i < length;
+         ++i) {  // a row that is left out may hold anything
+      const auto is_out = counts[i] == 0.0;
+      if (!any(is_out)) continue;
+      for (Index j = 0; j < x_.cols; ++j) x_(i, j) = select(is_out, 0.0, x_(i, j));
+      for (Index j = 0; j < y_.cols; ++j) y_(i, j) = select(is_out, 0.0, y_(i, j));
+    }
     if (!rows_.weights) return;
     read(*rows_.weights, masses);
     for (Index i = 0; i < length; ++i)

@@ -43,23 +43,32 @@ class Summariser {
   }
 
  private:
-  // The mean of the first block. It is exact for a constant column.
+  // The mean of the first block that has any mass. It is exact for a constant column.
   void choose_shift(Index length) const {
     T mass = 0.0, *const shift = result_.shift(), *const sums = squares_.data;
-    for (Index j = 1; j < m_; ++j) shift[j] = loader_.entry(0, j), sums[j] = 0.0;
+    const auto is_open = result_.count() == 0.0;
+    for (Index j = 1; j < m_; ++j)
+      shift[j] = select(is_open, loader_.entry(0, j), shift[j]), sums[j] = 0.0;
+    T heaviest = loader_.masses[0];
+    for (Index i = 1; i < length && !rows_.are_plain(); ++i) {
+      const auto outweighs = is_open && loader_.masses[i] > heaviest;
+      if (!any(outweighs)) continue;
+      heaviest = max(heaviest, loader_.masses[i]);
+      for (Index j = 1; j < m_; ++j) shift[j] = select(outweighs, loader_.entry(i, j), shift[j]);
+    }
     const Matrix<T> z =
         loader_.centred(shift, 0, rows_.are_plain() ? std::min(length, rows_for_shift) : length);
     for (Index i = 0; i < z.rows; ++i) {
       mass += square(z(i, 0));
       for (Index j = 1; j < m_; ++j) sums[j] += z(i, 0) * z(i, j);
     }
-    const T inverse = select(mass > 1e-300, rows_.constant / mass, 0.0);
+    const T inverse = select(is_open && mass > 1e-300, rows_.constant / mass, 0.0);
     for (Index j = 1; j < m_; ++j) shift[j] += sums[j] * inverse;
   }
 
   void find_products_in_lanes() {
     loader_.for_each_block([&](Index first, Index length) {
-      if (first == 0 && rows_.constant != 0) choose_shift(length);
+      if (rows_.constant != 0 && any(result_.count() == 0.0)) choose_shift(length);
       if (rows_.are_plain()) result_.count() += double(length);
       for (Index i = 0; i < length && !rows_.are_plain(); ++i)
         result_.count() += loader_.counts[i], result_.log_det() += loader_.log_dets[i];

@@ -35,9 +35,9 @@ def with_constant(z: Array, constant: ArrayLike) -> Array:
     return result
 
 
-def _per_row(value: ArrayLike, name: str, n: int) -> Array:
+def _per_row(value: ArrayLike, name: str, n: int, may_share: bool = False) -> Array:
     array = as_real(value, name)
-    if array.ndim and array.shape[-1] != n:
+    if array.ndim and array.shape[-1] not in (n, 1 if may_share else n):
         raise ValueError(
             f"{name} has shape {array.shape}, but needs one value for each of {n} rows"
         )
@@ -110,6 +110,13 @@ class Rows(NamedTuple):
             require((counts >= 0) & (counts < np.inf), "counts", "finite and not negative", counts)
         return Rows(self.x, self.y, weights, counts, self.wording)
 
+    def with_variances(self, variances: ArrayLike) -> Rows:
+        """Of new rows, as multiples of Σ."""
+        return self._replace(
+            weights=1
+            / _per_row(positive(variances, "row_variance"), "row_variance", self.length, True)
+        )
+
     def counted(self, counts: Array) -> Rows:
         """With each row's count multiplied by these."""
         return self._replace(counts=counts if self.counts is None else self.counts * counts)
@@ -161,18 +168,25 @@ class Rows(NamedTuple):
             raise error if isinstance(error, TooLargeError) else self.non_finite_error() from None
         return self._replace(x=x, y=y)
 
+    def counted_only(self, values: Array) -> Array:
+        """x or y, with zeros in the rows whose count is 0."""
+        if self.counts is None or self.counts.all():
+            return values
+        return np.where(self.counts[..., None] > 0, values, 0.0)
+
     def non_finite_error(self) -> ValueError:
         response, predictors, responses, _ = self.wording
-        if (bad := ~np.isfinite(self.x)).any():
-            return bad_entry_error("X", self.x, bad, predictors)
-        if (bad := np.isinf(self.y)).any():
-            return bad_entry_error(response, self.y, bad, responses)
-        if (missing := np.isnan(self.y)).any():
+        x, y = self.counted_only(self.x), self.counted_only(self.y)
+        if (bad := ~np.isfinite(x)).any():
+            return bad_entry_error("X", x, bad, predictors)
+        if (bad := np.isinf(y)).any():
+            return bad_entry_error(response, y, bad, responses)
+        if (missing := np.isnan(y)).any():
             need = (
                 "only `sample` takes missing responses, and imputes them; `filter` passes over"
                 " rows that miss all of theirs"
             )
-            return bad_entry_error(response, self.y, missing, responses, need)
+            return bad_entry_error(response, y, missing, responses, need)
         return ValueError("the data are so large that their sums overflow; rescale them")
 
 
