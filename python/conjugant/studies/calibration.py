@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import warnings
-
 import numpy as np
 
 from conjugant._arguments import whole_number
 from conjugant._memory import require_memory
 from conjugant._typing import Array, ArrayLike, Foreign, Seed, State
-from conjugant._warnings import ConvergenceWarning
+from conjugant._warnings import without_convergence_warnings
 from conjugant.distributions.gamma import InverseGamma
 from conjugant.inference.progress import Progress
 from conjugant.models.base import Model
@@ -129,8 +127,8 @@ def calibrate(
         block = 1
 
     parts: dict[str, list[Array]] = {}
-    with Progress(total, "data set", progress) as bar, warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)  # the ranks are the test
+    # The ranks are the test of convergence.
+    with Progress(total, "data set", progress) as bar, without_convergence_warnings():
         for first in range(0, total, block):
             size = min(block, total - first)
             values = truth.simulate(design, size if isinstance(model, Model) else (), rng=rng)
