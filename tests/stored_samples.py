@@ -103,7 +103,6 @@ def make_objects():
 
 
 def is_whole(fit):
-    """Whether it is one fit that has its rows."""
     return not fit.batch_shape and type(fit.statistics).__name__ != "Innovations"
 
 
@@ -132,12 +131,13 @@ def figures(stored):
         else:
             found["unmixing"] = stored.unmixing
     if type(stored) is cj.Fit and "variance" not in stored and is_whole(stored):
-        found["loo"] = stored.loo()
+        if stored.own_rows():
+            found["loo"] = stored.loo()
         if "coef" in stored:
-            found["predictive"] = stored.predictive(
-                FRAME if stored.setting.has_labels else X
-            ).mode()
-    if hasattr(stored, "log_likelihood") and hasattr(stored, "predictive"):
+            is_known = type(stored.setting.dependence).__name__ == "KnownRows"
+            x, variance = FRAME if stored.setting.has_labels else X, 1 if is_known else None
+            found["predictive"] = stored.predictive(x, row_variance=variance).mode()
+    if hasattr(stored, "log_likelihood") and hasattr(stored, "predictive") and stored._observed():
         found["log-likelihood"] = stored.log_likelihood()
     return {name: np.asarray(value).tolist() for name, value in found.items()}
 
@@ -146,6 +146,7 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     FOLDER.mkdir(exist_ok=True)
     if not (path := FOLDER / f"objects_{cj._storage.FORMAT_VERSION}.pickle").exists():
-        path.write_bytes(pickle.dumps([(each, figures(each)) for each in make_objects()], 4))
+        objects = pickle.loads(pickle.dumps(list(make_objects())))
+        path.write_bytes(pickle.dumps([(each, figures(each)) for each in objects], 4))
     if not (path := FOLDER / f"checkpoint_{cj.studies.checkpoint.FORMAT_VERSION}.npz").exists():
         cj.run_study(replicate, GRID, 6, rng=0, checkpoint=path)

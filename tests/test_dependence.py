@@ -54,7 +54,7 @@ def dense_fit(priors, matrix, rows=slice(None), weights=W, y=Y):
 
 
 def assert_same(fit, expected, tolerance=1e-10):
-    assert_close(fit.relative_log_evidence(), expected.relative_log_evidence(), tolerance)
+    assert_close(fit.posterior.log_evidence(), expected.posterior.log_evidence(), tolerance)
     for name, draws in expected.sample(2, rng=0).items():
         assert_close(fit.sample(2, rng=0)[name], draws, tolerance)
 
@@ -70,7 +70,7 @@ def test_a_weight_divides_a_rows_variance(priors, name, weights):
     )
     fit = pickle.loads(pickle.dumps(model.update(X, Y, **given(slice(None), groups, weights))))
     assert_same(fit, expected)
-    assert_close(fit.loo(), expected.loo(), 1e-9)
+    assert_close(fit.loo(X, Y, **given(slice(None), groups, weights)), expected.loo(), 1e-9)
 
 
 @each_prior

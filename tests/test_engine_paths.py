@@ -30,7 +30,7 @@ def assert_is_least_squares(fit, X, Y):
 def test_every_width_and_split_of_the_columns(width, batch):
     for q in {0, 1, width // 2, width - 1}:
         X, Y = data(2 * width + 67, q, width - q, batch)
-        assert_is_least_squares(cj.Regression().update(X, Y), X, Y)
+        assert_is_least_squares(cj.Regression(cov="vague").update(X, Y), X, Y)
 
 
 LAYOUTS = {

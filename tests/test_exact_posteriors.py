@@ -190,6 +190,7 @@ def test_a_batch_is_its_items(priors, structure):
     model = cj.Regression(**priors, row_cov=ROWS[structure][0])
     Xs, Ys = regression_data(N, Q, P, (3, 7))
     fits, labels = model.update(Xs[0], Ys), part([0, 1], structure)[1]
+    labels = labels | {"row_variance": 1} if structure == "matrix" else labels
     assert fits.batch_shape == fits.proper.shape == (3, 7)
     assert all(draw.shape[:3] == (2, 3, 7) for draw in fits.sample(2).values())
     for index in [(0, 0), (2, 6)]:

@@ -88,7 +88,8 @@ def test_a_formula_is_its_design_matrix(frame):
     assert fit.summary().names[-4] == "coef[center(a):g[T.mid], z]"
     assert_close(fit.predictive(frame[["g", "a"]][1:2]).loc, plain.predictive(design[1:2]).loc)
     assert_close(fit.predictive({"a": X[1, 0], "g": "mid"}).loc, plain.predictive(design[1:2]).loc)
-    assert_close(fit.update(frame[:2]).loo(), plain.update(design[:2], Y[:2]).loo())
+    assert_close(fit.loo(frame), plain.loo())
+    assert_close(fit.update(frame[:2])["coef"].loc, plain.update(design[:2], Y[:2])["coef"].loc)
 
 
 def test_all_new_data_goes_through_the_formula(frame):

@@ -105,7 +105,7 @@ def test_collinear_columns_are_named(n):
 
 def test_too_few_rows_are_named():
     with pytest.raises(ValueError, match=r"too few rows \(4\)"):
-        cj.Regression().update(*regression_data(4, 2, 3))["cov"]
+        cj.Regression(cov="vague").update(*regression_data(4, 2, 3))["cov"]
 
 
 def test_one_bad_data_set_does_not_spoil_a_batch():

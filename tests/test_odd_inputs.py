@@ -17,6 +17,7 @@ S, U = np.array([[4.0, 1], [1, 2]]), np.array([[5.0, 1, 2], [1, 3, 1], [2, 1, 4]
 V, M, ONE, FIVE = np.array([1.0, 2]), np.arange(6.0).reshape(3, 2), np.array(1.0), np.array(5.0)
 SHORT = {"draws": 3, "chains": 2, "warmup": 2, "rng": 0}
 JOINT = cj.MatrixNormalInverseWishart(M, U, 5, S)
+LAGGED = cj.Regression(prior=JOINT).update(cj.lagged(Y, 1), Y[1:])
 FIT, GIBBS = cj.Regression(prior=JOINT).update(X, Y), cj.Regression(cj.MatrixNormal(M, U, S))
 RECORDING = np.round(20 * np.random.default_rng(0).laplace(size=(40, 2)) @ M.T + normals(40, 3))
 SEPARATED = cj.SourceSeparation(2).find_map(RECORDING)
@@ -99,7 +100,7 @@ ENTRIES = {
     "loo": (lambda x, y: cj.Regression(prior=JOINT).update(x, y).loo(), X, Y),
     "filter": (lambda x, y: cj.Regression(prior=JOINT).filter(x, y).log_predictive, X, Y),
     "window": (lambda x, y: posterior(cj.Regression(prior=JOINT).filter(x, y, window=5)), X, Y),
-    "forecast": (lambda past: FIT.forecast(past, 2, draws=3, rng=0), Y),
+    "forecast": (lambda past: LAGGED.forecast(past, 2, draws=3, rng=0), Y),
     "simulate": (lambda x: values(cj.Regression(prior=JOINT).simulate(x, rng=0)), X),
     "Markov rows": (
         lambda x, y: posterior(cj.Regression(prior=JOINT, row_cov=cj.Markov(0.5)).update(x, y)),

@@ -37,7 +37,9 @@ def test_earlier_data_acts_as_data():
         X[20:], Y[20:]
     )
     whole = cj.Regression().update(X, Y, counts=np.where(np.arange(30) < 20, 0.5, 1))
-    assert_close(cj.kl_divergence(fit.joint, whole.joint), 0)
+    for name in ("loc", "row_cov", "scale"):
+        assert_close(getattr(fit.joint, name), getattr(whole.joint, name))
+    assert fit.joint.df == 3 + 0.5 * (17 - 3) + 10
 
 
 def test_earlier_matrices_centre_the_priors():
@@ -79,3 +81,8 @@ def test_maximize_evidence_recovers_the_prior_of_many_data_sets():
         )
         < 0.01
     )
+
+
+def test_a_response_that_varies_by_rounding_gives_no_scale():
+    with pytest.raises(ValueError, match="the variance of each response"):
+        cj.priors.ridge(np.arange(4.0), [0.7 * 3, 2.1, 2.1, 0.7 * 3])

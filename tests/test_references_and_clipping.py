@@ -111,6 +111,15 @@ def test_clipping_is_no_source(clip, seed):
     assert worst(s, x @ fit.unmixing.T) > 0.98
 
 
+def test_the_loud_rows_still_separate_sources_that_differ_from_normal_only_there():
+    rng = np.random.default_rng(201)
+    s = rng.standard_t(5, (4000, 3))
+    x = s @ rng.normal(size=(3, 8)) + 0.25 * rng.normal(size=(4000, 8))
+    fit = COUNTER.find_map(clipped(x))
+    assert worst(s, fit.sources) > 0.97
+    assert abs(np.mean(fit.sources**2, 0) - 1).max() < 0.1
+
+
 def test_a_bound_gives_the_moments_of_a_truncated_normal():
     z, sides = np.array([[1.5], [-2.0], [40.0]]), np.array([[1], [-1], [1]])
     mean, sd = _moments(np.ones((1, 1)), np.zeros((1, 1)), np.array([True]), z, sides)

@@ -26,7 +26,8 @@ from stored_samples import (
 @pytest.mark.parametrize("version", range(1, _storage.FORMAT_VERSION + 1))
 def test_pickles(version):
     for stored, expected in pickle.loads((FOLDER / f"objects_{version}.pickle").read_bytes()):
-        found = figures(pickle.loads(pickle.dumps(stored)))
+        # The first formats held rows, which are there until the object is stored again.
+        found = figures(stored) | figures(pickle.loads(pickle.dumps(stored)))
         for name, values in expected.items():
             if name in ("names", "repr"):
                 assert found[name] == values

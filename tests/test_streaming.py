@@ -10,7 +10,7 @@ X, Y = regression_data(40, 2, 3)
 PRIOR = cj.MatrixNormalInverseWishart(normals(3, 3), spd(3, 1), 5.5, spd(3, 2))
 MODELS = {
     "conjugate": cj.Regression(prior=PRIOR),
-    "vague": cj.Regression(),
+    "vague": cj.Regression(cov="vague"),
     "no intercept": cj.Regression(intercept=False),
     "known cov": cj.Regression(cov=spd(3)),
     "known coef": cj.Regression(coef=normals(3, 3)),
@@ -19,10 +19,9 @@ each_model = pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
 
 
 def assert_same(first, second, tolerance=1e-11):
-    assert_close(first.relative_log_evidence(), second.relative_log_evidence(), tolerance)
-    assert_close(
-        first.predictive(X[:5]).logpdf(Y[:5]), second.predictive(X[:5]).logpdf(Y[:5]), tolerance
-    )
+    assert_close(first.posterior.log_evidence(), second.posterior.log_evidence(), tolerance)
+    one, two = (fit.predictive(X[:5], row_variance=1).logpdf(Y[:5]) for fit in (first, second))
+    assert_close(one, two, tolerance)
 
 
 @each_model
@@ -93,10 +92,8 @@ def test_filter_is_a_fit_after_every_row(model, window, forget):
         fit = model.update(X[rows], Y[rows], forget=forget, weights=weights[rows])
         assert_same(filtered.select(t), fit)
         faded = fit.update(X[0], Y[0], counts=0, forget=forget)
-        gain = (
-            faded.update(X[t + 1], Y[t + 1], weights=weights[t + 1]).relative_log_evidence()
-            - faded.relative_log_evidence()
-        )
+        later = faded.update(X[t + 1], Y[t + 1], weights=weights[t + 1], forget=1)
+        gain = later.posterior.log_evidence() - faded.posterior.log_evidence()
         assert_close(filtered.log_predictive[t + 1], gain, 1e-10)
 
 

@@ -13,17 +13,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from conjugant._storage import Stored, build
+from conjugant._storage import Stored, build, rebuilt
 from conjugant._typing import Foreign, Names, State
 from conjugant.data.columns import NO_COLUMNS, Columns
 from conjugant.data.formula import Formula, Side
 from conjugant.data.names import as_names
-from conjugant.data.rows import with_constant
+from conjugant.data.rows import Data, with_constant
 from conjugant.dependence.independent import Independent
 from conjugant.dependence.intraclass import Groups
 from conjugant.dependence.markov import Series
 from conjugant.engine.moments import Moments
 from conjugant.models.base import Model
+from conjugant.results.fit import Fit
+from conjugant.results.history import restored
 from conjugant.results.setting import Setting
 from conjugant.results.summary import Axes
 
@@ -40,7 +42,9 @@ class _NamedModel(NamedTuple):
 
 def _setting(held: Model | _NamedModel, q: int, p: int) -> Setting:
     model, columns = held if isinstance(held, _NamedModel) else (held, NO_COLUMNS)
-    return model._setting(replace(model._reader, columns=columns), q, p)
+    setting = model._setting(replace(model._reader, columns=columns), q, p)
+    # A covariance that was left out had the vague prior at any size, and its results keep that.
+    return rebuilt(setting, spec=replace(setting.spec, may_shrink=False))
 
 
 def _data(rows: Foreign, groups: Foreign) -> State:
@@ -99,11 +103,9 @@ def _groups(state: State) -> Stored:
 
 
 def _fit(state: State) -> Stored:
-    history = [_data(*each) for each in state["history"]]
     setting = _setting(state["model"], *state["widths"])
-    return build(
-        "Fit", {"setting": setting, "statistics": state["data"], "index": None, "history": history}
-    )
+    history = tuple(restored(_data(*each), setting.wording) for each in state["history"])
+    return Fit(setting, state["data"], None, history or None)
 
 
 def _filtered(state: State) -> Stored:
@@ -120,9 +122,7 @@ def _matrix_fit(state: State) -> Stored:
         _setting(state["model"], *state["shape"]),
         Independent(state["moments"]),
     )
-    return build(
-        "MatrixFit", {"setting": setting, "statistics": statistics, "index": None, "history": []}
-    )
+    return build("MatrixFit", {"setting": setting, "statistics": statistics, "index": None})
 
 
 def _model_draws(state: State) -> Stored:
@@ -134,6 +134,9 @@ def _model_draws(state: State) -> Stored:
         _setting(state["model"], *state["widths"]),
         state["rows"] and _data(*state["rows"]),
     )
+    data = data and restored(data, setting.wording)
+    if isinstance(data, Data):
+        setting = setting.having_seen(data.rows)
     return build(
         "ModelDraws", kept | {"setting": setting, "statistics": state["data"], "data": data}
     )

@@ -8,6 +8,7 @@ import numpy as np
 
 from conjugant import _factors
 from conjugant._arguments import as_real, axes_of, broadcast_batches, finite, positive, require
+from conjugant._storage import rebuilt
 from conjugant._typing import Array, ArrayLike, Foreign
 from conjugant._warnings import warn
 from conjugant.covariance import Covariance, positive_definite, wrap
@@ -25,13 +26,70 @@ from conjugant.distributions.matrix_normal import MatrixNormal
 from conjugant.distributions.normal import Normal
 from conjugant.distributions.scalar import ScalarDistribution
 from conjugant.distributions.wishart import InverseWishart
+from conjugant.engine.moments import ROUNDING
+from conjugant.engine.shrinkage import Shrinkage
 from conjugant.models.matrix_normal import MatrixNormalModel
 from conjugant.models.multivariate_normal import MultivariateNormalModel
 from conjugant.models.normal import NormalModel
 from conjugant.models.regression import Regression
 from conjugant.results.fit import Fit
 
-__all__ = ["from_data", "from_moments", "g_prior", "maximize_evidence", "ridge"]
+__all__ = ["from_data", "from_moments", "g_prior", "maximize_evidence", "ridge", "shrinkage"]
+
+
+def _weighted(prior: ConjugatePrior, weight: float) -> ConjugatePrior:
+    """The mean of Σ is scale / (df - p - 1), so the weight multiplies both."""
+    if weight == 1:
+        return prior
+    p, df = prior.location.shape[-1], prior.noise.df
+    least = np.where(df > p + 1, p + 1, p - 1)  # without a mean, the mean of 1/variance stays
+    df, scale = (
+        least + weight * (df - least),
+        _factors.scaled(prior.noise.scale_factor, np.asarray(weight)),
+    )
+    if isinstance(prior, NormalInverseGamma):
+        return rebuilt(prior, kappa=weight * prior.kappa, shape=df / 2, scale=weight * prior.scale)
+    if isinstance(prior, NormalInverseWishart):
+        return rebuilt(prior, kappa=weight * prior.kappa, df=df, scale=wrap(scale))
+    rows = _factors.scaled(prior.row_factor, np.asarray(1 / weight))
+    return rebuilt(prior, row_cov=wrap(rows), df=df, scale=wrap(scale))
+
+
+def shrinkage(
+    X: ArrayLike,
+    Y: ArrayLike | None = None,
+    *,
+    strength: float | None = None,
+    intercept: bool = True,
+) -> InverseWishart:
+    """A prior of the covariance that is centred on the data's variances, and on no correlation.
+
+    It is InverseWishart(b + p - 1, b · diag(S)/m), for the residual scatter S on m degrees of
+    freedom. A model whose covariance is left out takes it where m < 1 + 0.6 (p - 1)².
+
+    Parameters
+    ----------
+    X, Y : array_like
+        As for `update`: rows X alone, or a regression's data.
+    strength : float, optional
+        b, the number of rows that it is worth. By default the evidence chooses it, up to p and m/2,
+        so that strong correlations are hardly shrunk.
+    intercept : bool
+        Whether the regression has one.
+
+    Returns
+    -------
+    InverseWishart
+    """
+    if Y is None:
+        fit = MultivariateNormalModel(cov="vague").update(X)
+    else:
+        fit = Regression(cov="vague", intercept=intercept).update(X, Y)
+    given = None if strength is None else positive(strength, "strength")
+    found = Shrinkage.of(fit.posterior, at_any_size=True, strength=given)
+    if not found.applies.all():
+        raise ValueError(f"the data give no scale, since {fit.posterior.reason(~found.applies)}")
+    return found.belief().distribution().with_labels(fit.setting.response_names)
 
 
 def from_data(
@@ -40,15 +98,16 @@ def from_data(
     """The prior that an earlier experiment leaves, with each of its rows counted `weight` times.
 
     Values x give a NormalInverseGamma, rows X a NormalInverseWishart, and (X, Y) a
-    MatrixNormalInverseWishart: the posterior under the vague prior. Matrices X of shape (N, n, p)
-    give a dict of three priors for `MatrixNormalModel(**priors)`, centred on the estimates.
+    MatrixNormalInverseWishart: the posterior under the default prior. Matrices X of shape (N, n, p)
+    give a dict of three priors for `MatrixNormalModel(**priors)`, centred on the estimates. The
+    weight changes a prior's spread, and leaves its mean.
     """
     weight = float(positive(weight, "weight"))
     if Y is not None:
-        return Regression(intercept=intercept).update(X, Y, counts=weight).joint
+        return _weighted(Regression(intercept=intercept).update(X, Y).joint, weight)
     if (ndim := 2 if is_frame(X) or isinstance(X, Mapping) else axes_of(X, "X")) < 3:
         model = MultivariateNormalModel() if ndim == 2 else NormalModel()
-        return model.update(X, counts=weight).joint
+        return _weighted(model.update(X).joint, weight)
     mode, (count, n, p) = MatrixNormalModel().find_map(X), np.shape(X)
     row_names, col_names = (names for _, names in mode.axes["mean"])
     # The mode divides the scatter by N n + p + 1, where (N - 1) n would be unbiased.
@@ -163,7 +222,8 @@ def centred_on_zero(
     if cov is None:
         moments = fit.statistics.moments_at(None)
         scatter = _factors.squared_norm(moments.lower[..., 1 + q :, 1:], 1)
-        least = scatter.min(-1)
+        rounding = ROUNDING * moments.pseudo_rows()[..., 1 + q :, 0]
+        least = np.where(scatter > rounding**2, scatter, 0).min(-1)
         require(least > 0, "the variance of each response", "positive, unless cov is given", least)
         cov = nearly_vague(scatter / moments.count[..., None])
     elif not isinstance(cov, InverseWishart):

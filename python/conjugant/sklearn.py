@@ -14,6 +14,7 @@ from conjugant.covariance import Covariance
 from conjugant.data.labelled import Labelled
 from conjugant.dependence.independent import Independent
 from conjugant.distributions.conjugate_priors import MatrixNormalInverseWishart
+from conjugant.engine.moments import ROUNDING
 from conjugant.models.regression import Regression
 from conjugant.results.fit import Fit
 from conjugant.separation.instantaneous.separator import InstantaneousSeparator
@@ -28,7 +29,6 @@ else:
 __all__ = ["BayesianICA", "BayesianRegressor"]
 
 VAGUE_MODELS = {intercept: Regression(intercept=intercept) for intercept in (False, True)}
-ROUNDING = 2.0**-45  # of a computed feature, relative to its size; the engine's rank test agrees
 
 
 def _stretch(total: float, squares: float) -> float:

@@ -13,10 +13,11 @@ import numpy as np
 
 from conjugant._arguments import as_real, require_finite_table, whole_number
 from conjugant._storage import StoredRecord
-from conjugant._typing import Array, DataLike, Names
+from conjugant._typing import Array, DataLike, Foreign, Names
 from conjugant.data import frames
 from conjugant.data.columns import NO_COLUMNS, Columns
 from conjugant.data.formula import Formula
+from conjugant.data.index import as_labels
 from conjugant.data.inputs import Inputs
 from conjugant.data.labelled import Labelled
 from conjugant.data.parameters import PLAIN, aligned, labelled
@@ -35,10 +36,10 @@ def _runs_down_columns(inputs: Inputs) -> bool:
     return not frames.is_series(inputs.X) and inputs.axis not in (None, -1, last)
 
 
-def _row_labels(value: object, name: str, count: int) -> Array | None:
+def _row_labels(value: Foreign, name: str, count: int) -> Array | None:
     if value is None:
         return None
-    if (labels := np.asarray(value)).shape != (count,):
+    if (labels := as_labels(value, name)).shape != (count,):
         found = f"{len(labels)} labels" if labels.ndim == 1 else f"shape {labels.shape}"
         raise ValueError(f"{name} has {found}, but the data has {count} rows")
     return labels

@@ -58,6 +58,15 @@ class KnownRows(Dependence):
             Moments.of_pseudo_rows(factor.whiten(z).mT, origin, size, log_det).packed
         )
 
+    def common_variance(self) -> Array:
+        """(..., 1): that of every row so far, and so of new ones."""
+        variances = _factors.variances(self.row_cov.factor())
+        if not np.allclose(variances, variances[..., :1], rtol=1e-6, atol=0):
+            raise TypeError(
+                "the diagonal of row_cov varies, so give the new rows' own entries as row_variance="
+            )
+        return np.asarray(variances.mean(-1, keepdims=True))
+
     def of_no_rows(self, q: int, p: int) -> Independent:
         return Independent(Moments.empty(1 + q + p).packed)
 

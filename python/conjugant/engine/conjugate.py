@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from copy import copy
+
 import numpy as np
 
 from conjugant import _core, _factors
 from conjugant._core import Factor
-from conjugant._typing import Array, Seed, Shape
+from conjugant._typing import Array, Mask, Seed, Shape
 from conjugant.covariance import wrap
+from conjugant.distributions.base import quiet
 from conjugant.distributions.conjugate_priors import MatrixNormalInverseWishart
 from conjugant.distributions.elliptical import Elliptical, VectorElliptical
 from conjugant.distributions.matrix_normal import MatrixNormal
@@ -39,6 +42,20 @@ class Conjugate(Posterior):
             df = self.prior.df[()] + (self.moments.count[()] - self.prior.flat_rows)
             self._df = df.flat[0] if df.ndim and df.size and (df == df.flat[0]).all() else df
         return self._df
+
+    @quiet
+    def add_scatter(self, chosen: Mask, df: Array, root: Array) -> None:
+        """In the chosen items, the vague prior of Σ becomes InverseWishart(df, root root')."""
+        found, self.vague = self.parameters, copy(self)
+        lower = _core.lower_root(_factors.side_by_side(found.scale.values, root))
+        lower = np.where(chosen[..., None, None], lower, found.scale.values)
+        log_det = np.asarray(2 * np.log(lower.diagonal(0, -2, -1)).sum(-1))
+        fault, scale = (
+            np.where(chosen, -1.0, found.fault),
+            Factor(_factors.CHOLESKY, lower, log_det),
+        )
+        self._parameters = found._replace(fault=fault, scale=scale)
+        self._df = self.df + df[()]
 
     @property
     def _student_df(self) -> Array:

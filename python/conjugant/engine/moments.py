@@ -11,6 +11,8 @@ from conjugant._typing import Array, ArrayLike, BatchChange, Positions, Shape, S
 from conjugant.data.rows import Rows, with_constant
 
 SHIFT, TOTALS = _core.MomentsRow.shift.value, _core.MomentsRow.totals.value
+ROUNDING = 2.0**-45  # of a computed value, relative to its size, as in the core's test of rank
+CANCELLED = _core.MomentsRow.cancelled.value
 
 
 class Moments(Stored):
@@ -93,10 +95,12 @@ class Moments(Stored):
         return cls.of_pseudo_rows(z, with_constant(mean, 0.0), n, 0.0)
 
     @classmethod
-    def after_each(cls, rows: Rows, forget: float, constant: float = 1.0) -> Moments:
+    def after_each(
+        cls, rows: Rows, forget: float, constant: float = 1.0, earlier: Moments | None = None
+    ) -> Moments:
         """A batch whose last axis is the row. Before each row, the earlier ones are discounted."""
-        empty = cls.empty(1 + rows.x.shape[-1] + rows.y.shape[-1])
-        return cls(_core.scan(empty.packed, rows, constant, forget))
+        earlier = earlier or cls.empty(1 + rows.x.shape[-1] + rows.y.shape[-1])
+        return cls(_core.scan(earlier.packed, rows, constant, forget))
 
     @property
     def width(self) -> int:
@@ -124,6 +128,11 @@ class Moments(Stored):
         """log|Φ| of the rows."""
         return self.packed[..., TOTALS, 1]
 
+    @property
+    def cancelled(self) -> Array:
+        """(..., m): removals have left an error of about ε times this in each Lⱼⱼ²."""
+        return self.packed[..., CANCELLED, :]
+
     def pseudo_rows(self, origin: ArrayLike = 0.0) -> Array:
         """(..., m, m): the factor of [1, X, Y] less `origin`, in place of the own shift."""
         root = self.lower
@@ -142,7 +151,33 @@ class Moments(Stored):
         return Moments(_core.merge(self.packed, 1.0, other.packed))
 
     def __sub__(self, other: Moments) -> Moments:
-        return Moments(_core.remove(self.packed, other.packed))
+        try:
+            return Moments(_core.remove(self.packed, other.packed))
+        except ValueError:
+            if (rest := self._less_by_products(other)) is None:
+                raise
+            return rest
+
+    def _less_by_products(self, other: Moments) -> Moments | None:
+        """Where the rest ties in a variable, which stops rotations. None if these lack its rows.
+
+        It keeps what the whole's cross-products hold above their rounding, and records that loss.
+        """
+        eps, count = np.finfo(float).eps, self.count - other.count
+        whole, part = self.lower, other.pseudo_rows(self.shift)
+        norms = np.hypot.reduce(whole, axis=-1)
+        rounding = abs(self.shift) * whole[..., :1, 0]  # of the rows themselves, over ε
+        cancelled = np.hypot(self.cancelled, 4 * norms * (norms + rounding)) + 0 * count[..., None]
+        unit = np.sqrt(np.maximum(cancelled, 1e-300))[..., None]
+        whole, part = whole / unit, part / unit
+        values, vectors = np.linalg.eigh(whole @ whole.mT - part @ part.mT)
+        rank = (values > 1e3 * eps).sum(-1)
+        if (values < -1e3 * eps).any() or (rank > np.ceil(count - 1e-12 * self.count)).any():
+            return None
+        root = unit * vectors * np.sqrt(np.where(values > eps, values, 0))[..., None, :]
+        rest = self.of_pseudo_rows(root, self.shift, count.clip(0), self.log_det - other.log_det)
+        rest.packed[..., CANCELLED, :] = cancelled
+        return rest
 
     def discounted(self, factor: ArrayLike) -> Moments:
         return self.followed_by(Moments.empty(self.width), factor)

@@ -65,6 +65,8 @@ def per_row(factor: Factor) -> Factor:
 class Posterior:
     """Of a prior and the moments of data, or a batch of them. It computes each part on demand."""
 
+    vague: Posterior | None = None  # where the shrinkage prior has taken its place
+
     def __init__(self, prior: Prior, moments: Moments, wording: Wording) -> None:
         self.prior, self.moments, self.wording = prior, prior.reduced(moments), wording
         self.k = prior.free_rows

@@ -19,13 +19,19 @@ class Mode(NamedTuple):
     trace: Array | None = None  # None where it has a closed form
 
 
-def highest(values: Mapping[str, Array], trace: Array) -> Mode:
+def best_of(values: Mapping[str, Array], trace: Array) -> tuple[dict[str, Array], Array]:
     """From the core's values (starts, 1, *batch, ...) and trace (starts, *batch, steps)."""
-    heights = np.nan_to_num(trace[..., -1], nan=-np.inf)
+    # A climb that has not settled ends in NaN, but may already be the highest.
+    heights = np.nan_to_num(np.fmax(trace[..., -1], trace[..., -2]), nan=-np.inf)
     best = (heights.argmax(0), *np.indices(heights.shape[1:], sparse=True))
-    if np.isnan(trace[best][..., -1]).any():
+    return {name: each[:, 0][best] for name, each in values.items()}, trace[best]
+
+
+def highest(values: Mapping[str, Array], trace: Array) -> Mode:
+    values, trace = best_of(values, trace)
+    if np.isnan(trace[..., -1]).any():
         warn(
             f"find_map has not converged in {MOST_SWEEPS} sweeps; the posterior may have no"
             " mode. Use `sample`."
         )
-    return Mode({name: each[:, 0][best] for name, each in values.items()}, trace[best])
+    return Mode(values, trace)

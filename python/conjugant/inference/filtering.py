@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from conjugant._typing import Array
 from conjugant.data.rows import Rows
 from conjugant.dependence.base import Steps
+from conjugant.engine.beliefs import VAGUE
 from conjugant.engine.moments import Moments
 from conjugant.engine.prior import Prior
+from conjugant.engine.shrinkage import Shrinkage, is_wide
 from conjugant.inference.plan import Problem
 
+MOST_VALUES_AT_ONCE = 2**19
 SEGMENTS = 64  # into which a long series is cut, to fill the lanes and the threads
 
 
@@ -84,7 +89,7 @@ def moments_after(steps: Steps, window: int | None, forget: float) -> Moments:
     return _of_lines(moments, steps)
 
 
-def running_densities(prior: Prior, rows: Rows) -> Array:
+def _running_densities(prior: Prior, rows: Rows) -> Array:
     """Where nothing is forgotten: each segment starts from those before it, and takes its rows in
     turn. The prior's last batch axis, if it has any, is 1.
     """
@@ -102,16 +107,66 @@ def running_densities(prior: Prior, rows: Rows) -> Array:
     return np.concatenate([densities.reshape(*densities.shape[:-2], whole), last[..., 0, :]], -1)
 
 
-def densities(problem: Problem, steps: Steps, after: Moments, forget: float) -> Array:
-    """Of each row under the moments before it, discounted. A missing row has the density 1."""
-    before, single = _delayed(after).discounted(forget), _alone(steps.rows)
-    if problem.prior.is_direct and steps.origin is None:
-        result = problem.prior.core.one_step(before.packed, single)[..., 0]
-    else:
+def _densities(problem: Problem, steps: Steps, before: Moments) -> Array:
+    """Of each row under the moments before it. A missing row has the density 1."""
+    single = _alone(steps.rows)
+
+    def under(fixed: Problem) -> Array:
+        if fixed.prior.is_direct and steps.origin is None:
+            return fixed.prior.core.one_step(before.packed, single)[..., 0]
         later = (
             before.with_rows(single)
             if steps.origin is None
             else before + _of_lines(Moments.of(single, 0.0), steps)
         )
-        result = problem.posterior(later).log_evidence() - problem.posterior(before).log_evidence()
+        return fixed.posterior(later).log_evidence() - fixed.posterior(before).log_evidence()
+
+    fixed = problem.with_cov(VAGUE) if problem.may_shrink else problem
+    result, prior = under(fixed), problem.prior
+    if problem.may_shrink and is_wide(prior.p, before.count - prior.flat_rows).any():
+        shrinkage = Shrinkage.of(fixed.posterior(before))
+        result = np.where(shrinkage.applies, under(problem.with_cov(shrinkage.belief())), result)
     return result if steps.rows.counts is None else np.where(steps.rows.counts > 0, result, 0.0)
+
+
+def _taken(steps: Steps, rows: slice) -> Steps:
+    return Steps(steps.rows.taken(rows), steps.origin, steps.starts and steps.starts.taken(rows))
+
+
+def _in_stretches(problem: Problem, steps: Steps, window: int | None, forget: float) -> Array:
+    """The moments of one stretch of rows at a time, so that memory does not grow with them."""
+    rows, width = steps.rows, 1 + problem.prior.q + problem.prior.p
+    window = None if window is None or window >= rows.length else window
+    items = math.prod(np.broadcast_shapes((*rows.batch_shape, 1), problem.prior.batch_shape))
+    length = max(MOST_VALUES_AT_ONCE // max(items * width**2, 1), 8, window or 0)
+    parts, last = [], None
+    for first in range(0, max(rows.length, 1), length):
+        own = _taken(steps, slice(first, first + length))
+        if window is None:
+            after = Moments.after_each(own.rows, forget, float(steps.origin is None), last)
+            before = _delayed(after)
+            if last is not None:
+                before.packed[..., 0, :, :] = last.packed
+            last = Moments(after.packed[..., -1, :, :].copy()) if own.rows.length else None
+            before = _of_lines(before, steps)
+        else:
+            lead = min(first, window)
+            after = moments_after(
+                _taken(steps, slice(first - lead, first + length)), window, forget
+            )
+            before = Moments(_delayed(after).packed[..., lead:, :, :])
+        parts.append(_densities(problem, own, before if forget == 1 else before.discounted(forget)))
+    return np.concatenate(parts, -1)
+
+
+def densities(problem: Problem, steps: Steps, window: int | None, forget: float) -> Array:
+    """Of each row given those before it. The prior's last batch axis, if it has any, is 1."""
+    prior, rows = problem.prior, steps.rows
+    keeps_all = window is None and forget == 1 and rows.counts is None
+    if not (keeps_all and steps.origin is None and prior.is_direct and rows.y.size):
+        return _in_stretches(problem, steps, window, forget)
+    result = _running_densities(prior, rows)
+    if problem.may_shrink:
+        first = slice(int(is_wide(prior.p, np.arange(rows.length) - prior.flat_rows).sum()))
+        result[..., first] = _in_stretches(problem, _taken(steps, first), None, 1.0)
+    return result

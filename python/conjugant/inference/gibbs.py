@@ -17,9 +17,8 @@ from conjugant.data.rows import with_constant
 from conjugant.dependence.base import CONSTANT_WEIGHT, Precision, Statistics, weights_at
 from conjugant.engine.beliefs import ConjugateCoef, InverseWishartCov
 from conjugant.engine.moments import Moments
-from conjugant.engine.posterior import Posterior, mode_offset, require_mode
+from conjugant.engine.posterior import Posterior, mode_offset
 from conjugant.inference.basis import Basis
-from conjugant.inference.climbs import MOST_SWEEPS, TRACE_LENGTH, Mode, highest
 from conjugant.inference.plan import Problem
 from conjugant.inference.schedule import Schedule
 
@@ -118,17 +117,17 @@ class RegressionChains:
         scatter = self._basis.scatter + theta.mT @ self._typical_design @ theta
         return np.asarray(scatter / (self._df[..., None, None] + 1))
 
-    def _starts(self, chains: int) -> tuple[Array, Array]:
-        """Each chain's number and Σ: half start where the data put B, and half towards the prior.
-
-        That is its mean, or a point on the way if that is so far that Σ would round to singular.
-        """
+    def _far(self) -> Array:
+        """The prior's mean of Θ, or a point on the way if there Σ would round to singular."""
         near = self._basis.scatter.diagonal(0, -2, -1) / (self._df[..., None] + 1)
         far = self._cov_at(self._prior_mean).diagonal(0, -2, -1)
         growth = (far / np.maximum(near, 1e-100)).max(-1)[..., None, None]
+        return np.asarray(self._prior_mean / np.sqrt(np.maximum(growth / 1e12, 1)))
+
+    def _starts(self, chains: int) -> tuple[Array, Array]:
+        """Each chain's number and Σ: half start where the data put B, and half at the prior."""
         order = np.arange(chains).reshape(chains, *[1] * len(self.batch))
-        theta = self._prior_mean / np.sqrt(np.maximum(growth / 1e12, 1))
-        return order, self._cov_at(np.where(order[..., None, None] % 2, theta, 0.0))
+        return order, self._cov_at(np.where(order[..., None, None] % 2, self._far(), 0.0))
 
     def _rho_at(self, quantiles: Array) -> Array:
         return np.asarray(self._rho_prior.icdf(quantiles) if self._rho_prior else 0.0)
@@ -201,9 +200,3 @@ class RegressionChains:
         if broadcast_batches(**starts, **{"the run (chains, *batch)": batch}) != batch:
             raise ValueError(f"init must broadcast to (chains, *batch) = {batch}")
         return cov, rho
-
-    def find_mode(self) -> Mode:
-        require_mode(self._df + self._mode_offset)
-        order, cov = self._starts(4)
-        rho, schedule = self._rho_at((order // 2 + 0.5) / 2), Schedule.for_modes(4, MOST_SWEEPS)
-        return highest(*self._run(cov, rho, schedule, TRACE_LENGTH))

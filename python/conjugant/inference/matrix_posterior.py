@@ -16,6 +16,7 @@ from conjugant.engine.conjugate import Conjugate
 from conjugant.engine.moments import Moments
 from conjugant.engine.posterior import Parameters, Posterior
 from conjugant.engine.prior import Prior
+from conjugant.engine.shrinkage import with_shrinkage
 from conjugant.inference.plan import Problem
 
 
@@ -87,9 +88,12 @@ class AboutAverage(AboutMean):
 
 def posterior_of(problem: Problem, statistics: Statistics) -> Posterior:
     """Of any model, at the typical ρ. That of matrices avoids their regression where it can."""
+    rows = problem.dependence
+    about: AboutMean
     if isinstance(statistics, Averages) and isinstance(problem.prior.coef, Vague):
-        return AboutAverage(problem, statistics)
-    moments, rows = statistics.moments_at(problem.typical_rho), problem.dependence
-    if isinstance(rows, MatrixRows) and rows.mean is not None:
-        return AboutMean(problem, moments, rows.mean, rows.factor, np.inf)
-    return problem.posterior(moments)
+        about = AboutAverage(problem, statistics)
+    elif isinstance(rows, MatrixRows) and rows.mean is not None:
+        about = AboutMean(problem, statistics.moments_at(None), rows.mean, rows.factor, np.inf)
+    else:
+        return problem.posterior(statistics.moments_at(problem.typical_rho))
+    return with_shrinkage(about) if problem.may_shrink else about

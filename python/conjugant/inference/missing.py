@@ -24,6 +24,7 @@ class Imputed(NamedTuple):
     statistics: Statistics  # of the data with its first guesses
     # For each imputed value of correlated rows: its anchor, column, share in the anchor and guess.
     ties: Array | None
+    is_shrunk: bool  # by the default prior of the covariance
 
 
 def _guessed(rows: Rows, is_missing: Mask) -> Rows:
@@ -56,8 +57,10 @@ def _impute_one(
 ) -> Imputed:
     is_missing, dependence = np.isnan(data.rows.y), problem.dependence
     rows = _guessed(data.rows, is_missing)
-    _require_complete_rows(problem, rows, is_missing)
     statistics = dependence.summarise(data := data._replace(rows=rows))
+    given, problem = problem.prior.cov, problem.settled(statistics, is_missing.sum(0))
+    is_shrunk = problem.prior.cov is not given and not isinstance(problem.prior.cov, Vague)
+    _require_complete_rows(problem, rows, is_missing)
     chains, guesses = RegressionChains(problem, statistics), rows.y[is_missing]
     precision = dependence.precision(rows.length, data.groups).weighted(rows.weights)
     missing = chains.missing(rows.lines(), is_missing, precision) if guesses.size else None
@@ -66,10 +69,12 @@ def _impute_one(
         "missing", np.empty((schedule.chains, schedule.draws, 0))
     )
     if (anchored := statistics.anchor_shares(data)) is None:
-        return Imputed(values, statistics, None)
+        return Imputed(values, statistics, None, is_shrunk)
     (anchors, shares), (row, column) = anchored, np.nonzero(is_missing)
     shares = shares if rows.weights is None else shares * np.sqrt(rows.weights)
-    return Imputed(values, statistics, np.array([anchors[row], column, shares[row], guesses]))
+    return Imputed(
+        values, statistics, np.array([anchors[row], column, shares[row], guesses]), is_shrunk
+    )
 
 
 def impute(problem: Problem, data: Data, schedule: Schedule, init: Mapping[str, Array]) -> Imputed:
@@ -86,14 +91,18 @@ def impute(problem: Problem, data: Data, schedule: Schedule, init: Mapping[str, 
     if not batch:
         return _impute_one(problem, data, schedule, init)
     rows._replace(y=np.where(np.isnan(rows.y), 0.0, rows.y)).lines()  # it locates an inf
-    runs = []
+    runs, is_shrunk = [], False
     for item in np.ndindex(batch):
         schedule.key = random_key(schedule.rng)
         one = data._replace(rows=rows.select(item, batch))
-        runs.append(_impute_one(problem, one, schedule, init).values)
+        values, _, _, shrunk = _impute_one(problem, one, schedule, init)
+        runs.append(values)
+        is_shrunk |= shrunk
     stacks = {
         name: np.stack([run[name] for run in runs], 2) for name in runs[0] if name != "missing"
     }
     values = {name: v.reshape(*v.shape[:2], *batch, *v.shape[3:]) for name, v in stacks.items()}
     values["missing"] = np.concatenate([run["missing"] for run in runs], 2)
-    return Imputed(values, problem.dependence.of_no_rows(problem.prior.q, problem.prior.p), None)
+    return Imputed(
+        values, problem.dependence.of_no_rows(problem.prior.q, problem.prior.p), None, is_shrunk
+    )

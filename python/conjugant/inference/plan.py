@@ -3,18 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from enum import Enum, auto
+
+import numpy as np
 
 from conjugant._typing import Array
 from conjugant.data.rows import Wording
+from conjugant.dependence.base import Statistics
 from conjugant.dependence.matrices import MatrixRows
 from conjugant.distributions.generalized_beta import GeneralizedBeta
-from conjugant.engine.beliefs import KnownCoef, KnownCov, NormalCoef, Truncated
+from conjugant.engine.beliefs import (
+    VAGUE,
+    CovBelief,
+    KnownCoef,
+    KnownCov,
+    NormalCoef,
+    Truncated,
+    Vague,
+)
 from conjugant.engine.conjugate import Conjugate
 from conjugant.engine.flattened import Flattened
 from conjugant.engine.moments import Moments
 from conjugant.engine.posterior import Posterior
 from conjugant.engine.prior import Prior
+from conjugant.engine.shrinkage import Shrinkage, is_wide, with_shrinkage
 from conjugant.inference.spec import Spec
 from conjugant.inference.truncated import TruncatedPosterior
 
@@ -52,12 +65,13 @@ def plan(spec: Spec, has_missing: bool = False) -> Method:
 class Problem:
     """A spec that has met data with q predictors and p responses."""
 
-    __slots__ = ("dependence", "is_exact", "prior", "spec", "wording")
+    __slots__ = ("dependence", "is_exact", "may_shrink", "prior", "spec", "wording")
 
     def __init__(self, spec: Spec, q: int, p: int, wording: Wording) -> None:
         self.spec, self.dependence, self.wording = spec, spec.dependence, wording
         self.prior = Prior(spec.coef, spec.cov, spec.intercept, q, p)
         self.is_exact = plan(spec) is Method.exact
+        self.may_shrink = spec.may_shrink and p > 2 and isinstance(spec.cov, Vague)
 
     @property
     def is_batch(self) -> bool:
@@ -84,9 +98,34 @@ class Problem:
             remedy = f"{instead}, or a joint conjugate prior=" if takes_joint else instead
             raise ValueError(f"{_method(self.spec)[1]} there is no closed form; use {remedy}")
 
+    def with_cov(self, cov: CovBelief) -> Problem:
+        spec = replace(self.spec, cov=cov, may_shrink=False)
+        return Problem(spec, self.prior.q, self.prior.p, self.wording)
+
+    def settled(self, statistics: Statistics, gaps: Array | None = None) -> Problem:
+        """With the prior that the default stands for on these data, for a sampler or a climb.
+
+        `gaps` counts, for each response, the missing values that were given their fitted ones.
+        """
+        prior = self.prior
+        if not self.may_shrink or not is_wide(prior.p, statistics.count - prior.free_rows).any():
+            return self
+        flat = Prior(
+            prior.coef if prior.is_conjugate else VAGUE, VAGUE, prior.intercept, prior.q, prior.p
+        )
+        shrinkage = Shrinkage.of(
+            Posterior(flat, statistics.moments_at(self.typical_rho), self.wording)
+        )
+        if gaps is not None:
+            m = statistics.count - flat.flat_rows
+            shrinkage = shrinkage._replace(root=shrinkage.root * np.sqrt(m / (m - gaps).clip(1)))
+        return self.with_cov(shrinkage.belief() if shrinkage.applies.any() else VAGUE)
+
     def posterior(self, moments: Moments) -> Posterior:
         """Given ρ, unless the method is Gibbs sampling."""
         prior = self.prior
         if prior.is_truncated:
             return TruncatedPosterior(prior, moments, self.wording, self.spec.of_precision)
+        if self.may_shrink and prior.is_conjugate:
+            return with_shrinkage(Conjugate(prior, moments, self.wording))
         return (Conjugate if prior.is_conjugate else Flattened)(prior, moments, self.wording)

@@ -12,13 +12,16 @@ from conjugant.data.rows import Data
 from conjugant.dependence.base import Statistics
 from conjugant.dependence.intraclass import Groups
 from conjugant.dependence.matrices import MatrixRows
-from conjugant.distributions.tabulated import Tabulated
 from conjugant.engine.beliefs import Vague
+from conjugant.inference import matrix_defaults
 from conjugant.inference.climbs import Mode
 from conjugant.inference.gibbs import RegressionChains
 from conjugant.inference.matrix_gibbs import MatrixChains
+from conjugant.inference.matrix_posterior import posterior_of
 from conjugant.inference.missing import impute
+from conjugant.inference.peaks import RegressionClimbs
 from conjugant.inference.plan import Method, Problem, plan
+from conjugant.inference.quadrature import sample_with_rho
 from conjugant.inference.schedule import Schedule
 from conjugant.inference.tally import Tally
 
@@ -30,55 +33,63 @@ class Sampled(NamedTuple):
     are_independent: bool = False
     log_evidence: Array | None = None
     ties: Array | None = None  # as in `Imputed`
+    is_shrunk: bool = False  # by the default prior of the covariance
 
 
 def _independent(problem: Problem, tally: Tally, schedule: Schedule) -> Sampled:
     """An unknown ρ is drawn from its marginal, found by quadrature."""
     statistics, prior, rng = tally.statistics, problem.rho_prior, schedule.rng
     size, has_evidence = (schedule.chains, schedule.draws), problem.prior.is_proper
-    typical = problem.posterior(statistics.moments_at(problem.typical_rho))
+    typical = posterior_of(problem, statistics)
     typical.require_proper()
     batch = typical.batch_shape
     if prior is None:
         values = typical.sample(size, rng)
-        return Sampled(values, batch, tally, True, typical.log_evidence() if has_evidence else None)
-
-    def log_density(rho: Array) -> Array:
-        given = problem.posterior(statistics.moments_at(rho))
-        return np.asarray(prior.logpdf(rho) + given.log_evidence())
-
-    at_once = 2**16 // typical.moments.width**2  # each point has its own moments
-    marginal, log_evidence = Tabulated.of(log_density, prior.low, prior.high, batch, False, at_once)
-    inset = 1e-15 * (prior.high - prior.low)  # the very ends of the range are singular matrices
-    rho = np.clip(marginal.sample(size, rng=rng), prior.low + inset, prior.high - inset)
-    values = problem.posterior(statistics.moments_at(rho)).sample((), rng) | {"rho": rho}
-    return Sampled(values, batch, tally, True, log_evidence[()] if has_evidence else None)
+        evidence = typical.log_evidence() if has_evidence else None
+        return Sampled(values, batch, tally, True, evidence, is_shrunk=typical.vague is not None)
+    values, log_evidence = sample_with_rho(problem, statistics, size, batch, rng)
+    return Sampled(values, batch, tally, True, log_evidence if has_evidence else None)
 
 
 def sample(problem: Problem, data: Data, schedule: Schedule, init: Mapping[str, Array]) -> Sampled:
-    has_missing = bool(np.isnan(data.rows.y).any())
-    if plan(problem.spec, has_missing) is not Method.gibbs:
-        return _independent(problem, Tally.of(problem.dependence, data), schedule)
-    if isinstance(problem.dependence, MatrixRows):
-        matrices = MatrixChains(problem, data.rows.y, init, may_miss=True)
-        return Sampled(matrices.sample(schedule, bool(init)), matrices.batch, None)
+    has_missing = bool(np.isnan(data.rows.counted_only(data.rows.y)).any())
+    is_gibbs = plan(problem.spec, has_missing) is Method.gibbs
+    if is_gibbs and isinstance(problem.dependence, MatrixRows):
+        chosen = matrix_defaults.settled(problem, data.rows.y)
+        matrices = MatrixChains(chosen, data.rows.y, init, may_miss=True)
+        values, is_shrunk = matrices.sample(schedule, bool(init)), chosen is not problem
+        values = matrix_defaults.with_unit_rows(problem, values) if is_shrunk else values
+        return Sampled(values, matrices.batch, None, is_shrunk=is_shrunk)
     if has_missing:
-        values, statistics, ties = impute(problem, data, schedule, init)
-        return Sampled(values, data.rows.batch_shape, Tally(statistics), ties=ties)
+        values, statistics, ties, is_shrunk = impute(problem, data, schedule, init)
+        return Sampled(
+            values, data.rows.batch_shape, Tally(statistics), ties=ties, is_shrunk=is_shrunk
+        )
     tally = Tally.of(problem.dependence, data)
-    chains = RegressionChains(problem, tally.statistics)
-    return Sampled(chains.sample(schedule, init), chains.batch, tally)
+    if not is_gibbs and problem.rho_prior is None:
+        return _independent(problem, tally, schedule)
+    settled = problem.settled(tally.statistics)
+    if is_gibbs:
+        chains = RegressionChains(settled, tally.statistics)
+        run = Sampled(chains.sample(schedule, init), chains.batch, tally)
+    else:
+        run = _independent(settled, tally, schedule)
+    if type(settled.prior.cov) is type(problem.prior.cov):
+        return run
+    return run._replace(is_shrunk=True, log_evidence=None)
 
 
 def find_mode(problem: Problem, data: Data) -> tuple[Mode, Array | None]:
     """With the groups of `by`, if any."""
     climbs = plan(problem.spec) is Method.gibbs or problem.rho_prior is not None
     if climbs and isinstance(problem.dependence, MatrixRows):
-        return MatrixChains(problem, data.rows.y, {}, may_miss=False).find_mode(), None
+        chosen = matrix_defaults.settled(problem, data.rows.y)
+        values, trace = MatrixChains(chosen, data.rows.y, {}, may_miss=False).find_mode()
+        return Mode(matrix_defaults.with_unit_rows(problem, values), trace), None
     statistics, groups, _ = Tally.of(problem.dependence, data)
     if climbs:
-        return RegressionChains(problem, statistics).find_mode(), groups
-    posterior = problem.posterior(statistics.moments_at(problem.dependence.known_rho))
+        return RegressionClimbs(problem.settled(statistics), statistics).find_mode(), groups
+    posterior = posterior_of(problem, statistics)
     return Mode(posterior.mode(problem.spec.of_precision)), groups
 
 

@@ -47,7 +47,8 @@ class Spec(StoredRecord):
     cov_name: str = "cov"
     is_chi_squared: bool = False
     batch_index: Index | None = None  # of the priors and values
-    _not_compared = ("batch_index",)
+    may_shrink: bool = False  # the covariance was left out, not called vague
+    _not_compared = ("batch_index", "may_shrink")
 
     @classmethod
     def of(
@@ -72,6 +73,7 @@ class Spec(StoredRecord):
             cov_name,
             is_chi_squared,
             None if index is None else Index(index, None, False),
+            cov.belief is VAGUE and cov.kept is None,
         )
         return cls(coef.belief, cov.belief, dependence, intercept, coef_labels, cov_labels, *names)
 
@@ -90,7 +92,7 @@ class Spec(StoredRecord):
         return None if isinstance(self.coef, Vague | DenseCoef) else self.coef.loc.shape[-1]
 
     def with_prior(self, prior: ConjugatePrior | None) -> Self:
-        """With this joint prior, or the vague one, in place of what it says of B and Σ."""
+        """With this joint prior, or the default one, in place of what it says of B and Σ."""
         cov_name = "variance" if self.of_precision else self.cov_name
         coef, cov = Argument[CoefBelief](None, VAGUE), Argument[CovBelief](None, VAGUE)
         return self.of(

@@ -20,6 +20,7 @@ from conjugant.data.readers import Reader
 from conjugant.data.rows import Data, Rows
 from conjugant.dependence.independent import Independent
 from conjugant.distributions.base import Parametrised
+from conjugant.engine import shrinkage
 from conjugant.engine.moments import Moments
 from conjugant.inference import sampling
 from conjugant.inference.filtering import own_copy
@@ -33,7 +34,7 @@ from conjugant.results.diagnostics import find_problems
 from conjugant.results.draws import INDEPENDENT, Draws
 from conjugant.results.filtering import Filtered
 from conjugant.results.fit import Fit
-from conjugant.results.history import MOST_VALUES_PICKLED
+from conjugant.results.history import MOST_VALUES_KEPT
 from conjugant.results.model_draws import ModelDraws
 from conjugant.results.predictive import predictive_of
 from conjugant.results.result import Estimate
@@ -107,9 +108,10 @@ class Model(Parametrised):
             A row of weight w has covariance Σ/w, and still adds 1 to the degrees of freedom. Here
             and below, a string names a column of the data.
         counts : array_like, (..., n), or str, optional
-            How often each row occurs. 0 leaves it out.
+            How often each row occurs. 0 leaves it out, whatever it holds.
         forget : float
             Before each row, all earlier data is discounted by this factor. The prior never is.
+            The fit's own `update` carries on with it.
         groups : array_like, (n,), or str, optional
             The rows' groups under `Markov` or `Intraclass`, in place of its own.
         by : array_like, (n,), str or list of str, optional
@@ -132,12 +134,18 @@ class Model(Parametrised):
             setting = self._setting(reader, *reader.widths(reader.read(blocks.no_rows()).rows))
             setting.require_exact()
             tally = tally_of_blocks(blocks, reader.read, setting.dependence, None, forget)
-            return Fit(setting, tally.statistics, batch_index(setting, None, tally.groups))
+            return Fit(
+                setting.forgetting(forget),
+                tally.statistics,
+                batch_index(setting, None, tally.groups),
+            )
         setting, read = self._read(reader, inputs)
         setting.require_exact()
         statistics, labels, _ = Tally.of(setting.dependence, read, forget)
         index = batch_index(setting, read, labels)
-        return self._fit_type(setting, statistics, index, (read,) if forget == 1 else None)
+        if forget == 1:
+            return self._fit_type(setting, statistics, index, (read,))
+        return self._fit_type(setting.forgetting(forget).having_seen(read.rows), statistics, index)
 
     def _from_summary(self, n: ArrayLike, mean: object, scatter: object, p: int | None) -> Fit:
         """Of the columns [X Y], whose last p are the responses. With None, all of them are."""
@@ -244,12 +252,12 @@ class Model(Parametrised):
             raise ValueError("every parameter is known, so there is nothing to sample")
         for note in (notes := sampling.notes_on_rho(setting, run.tally.statistics)):
             warn(note, UserWarning)
-        if data.rows.size <= MOST_VALUES_PICKLED or "missing" in run.values:
+        if data.rows.size <= MOST_VALUES_KEPT or "missing" in run.values:
             groups = None if data.groups is None else data.groups.copy()
             data = data._replace(rows=data.rows.each(np.array), groups=groups)
         return ModelDraws.of_run(
-            notes=[INDEPENDENT, *notes] if run.are_independent else notes,
-            setting=setting,
+            notes=[INDEPENDENT] * run.are_independent + [shrinkage.NOTE] * run.is_shrunk + notes,
+            setting=setting.having_seen(data.rows),
             statistics=run.tally.statistics,
             data=data if data.by is None else None,
             log_evidence=run.log_evidence,

@@ -21,6 +21,7 @@ from conjugant.dependence.matrices import MatrixRows
 from conjugant.distributions.base import Distribution, Parameter, Parametrised
 from conjugant.distributions.matrix_normal import MatrixNormal
 from conjugant.distributions.wishart import InverseWishart
+from conjugant.engine import shrinkage
 from conjugant.engine.beliefs import (
     VAGUE,
     CoefBelief,
@@ -151,7 +152,18 @@ class MatrixNormalModel(Model):
             MatrixRows(rows, known, is_transposed),
             "row_cov" if is_transposed else "col_cov",
         )
-        spec = Spec(mean, cols, dependence, known is not None, coef_name="mean", cov_name=name)
+        given = [self._parameters[side] for side in ("row_cov", "col_cov")]
+        may_shrink = isinstance(cols, Vague) or isinstance(rows, Vague)
+        may_shrink &= not any(isinstance(side, str) for side in given)
+        spec = Spec(
+            mean,
+            cols,
+            dependence,
+            known is not None,
+            coef_name="mean",
+            cov_name=name,
+            may_shrink=may_shrink,
+        )
         return Setting(spec, reader, MatrixView(is_transposed), q, p)
 
     def update_from_summary(
@@ -180,7 +192,7 @@ class MatrixNormalModel(Model):
         return unit_determinant(values) if {"row_cov", "col_cov"} <= set(values) else values
 
     def _draws(self, setting: Setting, data: Data, run: Sampled, **state: object) -> Draws:
-        notes = [INDEPENDENT] if run.are_independent else []
+        notes = [INDEPENDENT] * run.are_independent + [shrinkage.NOTE] * run.is_shrunk
         assert isinstance(setting.dependence, MatrixRows)
         sides = {"rows": setting.dependence.rows, "cov": setting.spec.cov}
         known = {

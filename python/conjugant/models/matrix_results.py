@@ -11,7 +11,17 @@ import numpy as np
 from conjugant import _factors
 from conjugant._arguments import as_real
 from conjugant._storage import build
-from conjugant._typing import Array, ArrayLike, DataLike, Foreign, Positions, Seed, Shape, State
+from conjugant._typing import (
+    Array,
+    ArrayLike,
+    BatchIndex,
+    DataLike,
+    Foreign,
+    Positions,
+    Seed,
+    Shape,
+    State,
+)
 from conjugant.covariance import Covariance
 from conjugant.data.columns import Columns
 from conjugant.data.index import Index
@@ -25,8 +35,10 @@ from conjugant.distributions.matrix_normal import MatrixNormal
 from conjugant.distributions.multivariate_normal import MultivariateNormal
 from conjugant.engine.beliefs import KnownCov
 from conjugant.engine.posterior import Lines, LocationOnly, Posterior
+from conjugant.engine.removal import require_digits
 from conjugant.inference import pointwise
-from conjugant.inference.matrix_posterior import AboutMean, posterior_of
+from conjugant.inference.matrix_defaults import unit_rows
+from conjugant.inference.matrix_posterior import AboutMean, posterior_of, without_mean
 from conjugant.inference.spec import Spec
 from conjugant.results.draws import Draws, Observed
 from conjugant.results.fit import Fit
@@ -81,9 +93,8 @@ class MatrixView(View):
 
 def unit_determinant(values: Mapping[str, Array]) -> dict[str, Array]:
     """The same draws with |row_cov| = 1, which the likelihood can tell apart."""
-    rows = values["row_cov"]
-    scale = np.exp(np.linalg.slogdet(rows)[1] / rows.shape[-1])[..., None, None]
-    return {**values, "row_cov": rows / scale, "col_cov": values["col_cov"] * scale}
+    rows, cols = unit_rows(values["row_cov"], values["col_cov"])
+    return {**values, "row_cov": rows, "col_cov": cols}
 
 
 class MatrixDraws(Draws):
@@ -178,7 +189,7 @@ class MatrixFit(Fit):
             statistics, Averages
         ):  # as earlier formats store it
             statistics = Averages.of_moments(KnownCov(rows.factor), statistics.moments_at(None))
-        super().__init__(setting, statistics, index)
+        super().__init__(setting, statistics, index, history)
 
     @staticmethod
     def _new(
@@ -200,6 +211,15 @@ class MatrixFit(Fit):
     @property
     def location_shape(self) -> Shape:
         return self._setting.reader.q or 0, self._setting.reader.p or 0
+
+    def _require_digits(self, rest: Statistics) -> None:
+        if isinstance(rest, Averages):  # whose regression is not needed for this
+            require_digits(without_mean(self._setting.prior), rest.within)
+        else:
+            super()._require_digits(rest)
+
+    def _selected_rows(self, data: Data, index: BatchIndex) -> Foreign:
+        return data.rows  # which the new fit lets go
 
     def _refuse_joint(self, *args: object) -> NoReturn:
         raise TypeError("a model of matrices has no joint conjugate prior")

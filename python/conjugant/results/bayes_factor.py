@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from conjugant._typing import Array
-from conjugant.dependence.matrices import MatrixRows
+from conjugant.data.rows import Data
 from conjugant.engine.beliefs import Vague
 from conjugant.engine.moments import Moments
 from conjugant.results.fit import Fit
@@ -20,11 +20,46 @@ def _vague_part(fit: Fit) -> tuple[int, bool, bool]:
     )
 
 
+def _flat_predictors(fit: Fit) -> int:
+    return max(fit.setting.prior.flat_rows - fit.setting.prior.free_intercept, 0)
+
+
 def _shared_moments(fit: Fit) -> Moments:
-    """Of the responses and the flat predictors."""
-    prior, moments = fit.setting.prior, fit.statistics.moments_at(None)
-    flat = max(prior.flat_rows - prior.free_intercept, 0)
-    return moments.restricted(np.r_[: 1 + flat, 1 + prior.q : moments.width])
+    """Of the flat predictors and the responses. At ρ = 0 they are the same for any correlation."""
+    moments, q = fit.statistics.moments_at(np.zeros(())), fit.setting.prior.q
+    return moments.restricted(np.r_[: 1 + _flat_predictors(fit), 1 + q : moments.width])
+
+
+def _shared_rows(fit: Fit, data: Data) -> list[Array]:
+    rows = data.rows
+    counts = np.ones(()) if rows.counts is None else rows.counts
+    return [rows.x[..., : _flat_predictors(fit)], rows.y, counts, np.asarray(data.by)]
+
+
+def _are_equal(one: Array, two: Array) -> bool:
+    fits = all(
+        a == b or 1 in (a, b) for a, b in zip(one.shape[::-1], two.shape[::-1], strict=False)
+    )
+    return fits and bool(np.all(one == two))
+
+
+def _require_same_data(a: Fit, b: Fit) -> None:
+    ours, theirs = _shared_moments(a), _shared_moments(b)
+    if ours.width == theirs.width and ours.agrees_with(theirs):
+        return
+    rule = (
+        "the fits must be to the same responses, and to the same predictors where those have a"
+        " flat prior"
+    )
+    # Other weights, or another known matrix, give other moments. Then only the rows can tell.
+    one, two = a.own_rows(), b.own_rows()
+    if one is None or two is None:
+        raise ValueError(
+            f"{rule}. If these only weight their rows differently, fit both anew: they no longer"
+            " refer to their rows"
+        )
+    if not all(map(_are_equal, _shared_rows(a, one), _shared_rows(b, two))):
+        raise ValueError(rule)
 
 
 def log_bayes_factor(a: Fit, b: Fit) -> Array:
@@ -35,7 +70,8 @@ def log_bayes_factor(a: Fit, b: Fit) -> Array:
     """
     if not isinstance(a, Fit) or not isinstance(b, Fit):
         raise TypeError("log_bayes_factor takes two results of `update`")
-    if a.setting.prior.p != b.setting.prior.p or np.any(a.statistics.count != b.statistics.count):
+    (n, p), (other_n, other_p) = ((fit.statistics.count, fit.setting.prior.p) for fit in (a, b))
+    if not np.allclose(n * p, other_n * other_p, rtol=1e-12):
         raise ValueError(
             "the fits must be to the same responses, but their numbers of rows or columns differ"
         )
@@ -44,13 +80,5 @@ def log_bayes_factor(a: Fit, b: Fit) -> Array:
             "the fits must share their vague part: the same flat coefficients,"
             " and the covariance in both or neither"
         )
-    kinds = [fit.setting.dependence for fit in (a, b)]
-    if all(kind.is_independent or isinstance(kind, MatrixRows) for kind in kinds):
-        ours, theirs = _shared_moments(a), _shared_moments(b)
-        # Fits that weight their rows differently pass.
-        if np.all(ours.log_det == theirs.log_det) and not ours.agrees_with(theirs):
-            raise ValueError(
-                "the fits must be to the same responses, and to the same predictors where those"
-                " have a flat prior"
-            )
+    _require_same_data(a, b)
     return np.asarray(a.relative_log_evidence() - b.relative_log_evidence())[()]

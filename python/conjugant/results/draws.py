@@ -142,6 +142,8 @@ class Draws(Result):
         """The mean, sd, equal-tailed interval and diagnostics of each scalar that varies."""
         headings, figures, shown = interval_headings(prob), {}, {}
         for name, draws in self._values.items():
+            if draws.strides[:2] == (0, 0) and draws.shape[:2] != (1, 1):
+                continue  # a known value, which takes no memory for each draw
             varies = (draws != draws[:1, :1]).any((0, 1)) | (draws.shape[:2] == (1, 1))
             shown[name] = keep = distinct_entries(name, draws.shape[2:], self._axes) & varies
             draws = np.where(keep, draws, 0.0)

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 from typing import Self
 
+import numpy as np
+
 from conjugant import _factors
-from conjugant._typing import Array, BatchChange, BatchIndex, State
+from conjugant._typing import Array, BatchChange, BatchIndex, Seed, State
 from conjugant.data.index import Index
 from conjugant.data.rows import Data
 from conjugant.dependence.base import Statistics, Steps
 from conjugant.distributions.conjugate_priors import ConjugatePrior
 from conjugant.engine.moments import Moments
 from conjugant.engine.posterior import Posterior
-from conjugant.inference.filtering import densities, moments_after, running_densities
+from conjugant.inference.arguments import require_joint
+from conjugant.inference.filtering import densities, moments_after
+from conjugant.inference.forecast import pasts_of
 from conjugant.results.fit import Fit
 from conjugant.results.history import plain, restored
 from conjugant.results.setting import Setting
@@ -26,6 +30,7 @@ class Filtered(Fit):
 
     def __init__(self, setting: Setting, data: Data, window: int | None, forget: float) -> None:
         """The data must be its own copy."""
+        setting = setting.forgetting(forget).having_seen(data.rows)
         self._given, self._setting = setting, setting.map_batch(_factors.with_axis)
         self._data, self._window, self._forget = data, window, float(forget)
         self._index, self._history, self._solved = Index.of(data.index), None, None
@@ -65,9 +70,9 @@ class Filtered(Fit):
         return super().log_evidence()
 
     def with_prior(self, prior: ConjugatePrior | None) -> Self:
-        """The filter of the same rows under another joint prior, or with None the vague one."""
+        """The filter of the same rows under another joint prior, or with None the default one."""
         return type(self)(
-            self._setting_under(self._given, prior), self._data, self._window, self._forget
+            self._given.with_prior(require_joint(prior)), self._data, self._window, self._forget
         )
 
     @property
@@ -77,16 +82,28 @@ class Filtered(Fit):
         It is NaN while that posterior is improper, and 0 for a missing row.
         """
         if self._log_predictive is None:
-            prior, (rows, origin, _) = self._setting.prior, self._steps
-            keeps_all = self._window is None and self._forget == 1 and rows.counts is None
-            if keeps_all and origin is None and prior.is_direct and rows.y.size:
-                self._log_predictive = running_densities(prior, rows)
-            else:
-                self._log_predictive = densities(
-                    self._setting, self._steps, self._moments, self._forget
-                )
+            self._log_predictive = densities(self._setting, self._steps, self._window, self._forget)
             self._log_predictive.flags.writeable = False
         return self._log_predictive
+
+    def own_rows(self) -> Data:
+        return self._data
+
+    def forecast(
+        self, history: object, steps: int, *, draws: int = 1000, rng: Seed = None
+    ) -> Array:
+        """Paths (draws, *batch_shape, steps, p), each from the rows up to its own origin.
+
+        They are NaN from a missing row. `history` is read only if it has an axis for the origins.
+        """
+        rows = self._data.rows
+        given = self._setting.read_responses(history, "history")
+        if np.ndim(given) > len(self.batch_shape) + 1 or not self._setting.is_lagged:
+            return super().forecast(history, steps, draws=draws, rng=rng)
+        paths = super().forecast(pasts_of(rows), steps, draws=draws, rng=rng)
+        return (
+            paths if rows.counts is None else np.where(rows.counts[..., None, None], paths, np.nan)
+        )
 
     def _state(self) -> State:
         return {

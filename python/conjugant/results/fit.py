@@ -25,14 +25,16 @@ from conjugant.data.contrasts import Contrasts, read_contrasts
 from conjugant.data.index import Index, names_in
 from conjugant.data.inputs import Inputs, table
 from conjugant.data.names import as_names
-from conjugant.data.rows import Data
+from conjugant.data.rows import Data, Rows
 from conjugant.dependence.base import Statistics
 from conjugant.dependence.independent import Independent
 from conjugant.distributions.base import quiet
 from conjugant.distributions.conjugate_priors import ConjugatePrior
 from conjugant.distributions.elliptical import Elliptical
+from conjugant.engine import shrinkage
 from conjugant.engine.conjugate import Conjugate
 from conjugant.engine.posterior import LocationOnly, Posterior
+from conjugant.engine.removal import require_digits
 from conjugant.inference.arguments import require_joint
 from conjugant.inference.forecast import simulate_paths
 from conjugant.inference.leave_one_out import leave_one_out
@@ -99,6 +101,11 @@ class Fit(Result):
         return self.posterior.proper[()]
 
     @property
+    def notes(self) -> tuple[str, ...]:
+        """What was chosen from the data."""
+        return (shrinkage.NOTE,) if self.posterior.vague else ()
+
+    @property
     def joint(self) -> Foreign:
         """The joint conjugate posterior, which can be the `prior=` of another model."""
         posterior, setting = self.posterior, self._setting
@@ -126,8 +133,8 @@ class Fit(Result):
             return d
         return self._setting.labelled(d, tuple(names for _, names in self._axes[name]), self._index)
 
-    def _marginal(self, name: str) -> Foreign:
-        setting, posterior = self._setting, self.posterior
+    def _marginal(self, name: str, posterior: Posterior | None = None) -> Foreign:
+        setting, posterior = self._setting, posterior or self.posterior
         is_location = name == setting.view.location
         found = posterior.coef() if is_location else posterior.cov(as_precision=name == "precision")
         return setting.view.dress(name, found, setting.spec)
@@ -153,7 +160,9 @@ class Fit(Result):
                 "the evidence needs a proper prior for every unknown parameter, the intercept"
                 " included; `log_bayes_factor` can compare fits that share their vague part"
             )
-        if self._solved is None and prior.is_direct:  # a stream asks for nothing else
+        if (
+            self._solved is None and prior.is_direct and self._setting.forget is None
+        ):  # a stream asks for nothing else
             statistics = self._statistics
             if type(statistics) is Independent and statistics.has_scatter:
                 return prior.core.evidence(statistics.packed)
@@ -163,6 +172,16 @@ class Fit(Result):
         """The same, up to the arbitrary constant of any vague prior."""
         if not self._has_scatter:
             raise ValueError("the evidence needs the scatter; give it to update_from_summary")
+        if self._setting.forget is not None:
+            raise ValueError(
+                "discounted rows have no marginal likelihood; compare models by the sum of"
+                " `filter(...).log_predictive`"
+            )
+        if self.posterior.vague:
+            raise ValueError(
+                "the default prior was scaled to these data, so it gives no evidence; give the fits"
+                ' one prior for the covariance, such as `priors.shrinkage`, or cov="vague"'
+            )
         self.posterior.require_proper()
         return self.posterior.log_evidence()
 
@@ -172,16 +191,17 @@ class Fit(Result):
 
     # Questions about the coefficients.
 
-    def _contrasted(self, given: object, expands_terms: bool) -> tuple[Elliptical, Contrasts]:
+    def _contrasted(self, given: object, is_test: bool) -> tuple[Elliptical, Contrasts]:
         view, reader = self._setting.view, self._setting.reader
         if not (axes := self._axes[view.location]) or self._setting.is_known("coef"):
             raise TypeError(f"contrasts are for an unknown {view.location} with several entries")
-        d = self._marginal(view.location)
+        # Wilks' test needs no shrinkage: it holds its level at any size.
+        d = self._marginal(view.location, self.posterior.vague if is_test else None)
         if isinstance(d, LocationOnly):
             raise ValueError(d.reason)
         columns = (reader.p or 1) if len(axes) == 2 else 1
         contrasts = read_contrasts(
-            given, int(np.prod(d.event_shape)) // columns, axes[0][1], expands_terms
+            given, int(np.prod(d.event_shape)) // columns, axes[0][1], is_test
         )
         return contrasted(d, contrasts, columns), contrasts
 
@@ -199,7 +219,7 @@ class Fit(Result):
         distribution
             Of a matrix (contrasts, responses); in a model of means, of a vector.
         """
-        d, found = self._contrasted(contrasts, expands_terms=False)
+        d, found = self._contrasted(contrasts, is_test=False)
         _, *others = self._axes[self._setting.view.location]
         return self._setting.labelled(
             d, (found.names, *(names for _, names in others)), self._index
@@ -219,7 +239,7 @@ class Fit(Result):
         HypothesisTest
             With `p_value`, which under the vague prior is that of Wilks' test.
         """
-        d, found = self._contrasted(hypothesis, expands_terms=True)
+        d, found = self._contrasted(hypothesis, is_test=True)
         return tested(d, found.names)
 
     def with_prior(self, prior: ConjugatePrior | None) -> Self:
@@ -227,20 +247,15 @@ class Fit(Result):
 
         Parameters
         ----------
-        prior : a joint conjugate prior, or None for the vague one
+        prior : a joint conjugate prior, or None for the default one
             It takes the place of all that the model says of its mean and its covariance.
         """
         if not self._has_scatter:
             raise ValueError("another prior needs the scatter; give it to update_from_summary")
-        setting = self._setting_under(self._setting, prior)
+        setting = self._setting.with_prior(require_joint(prior))
         if self._index and (theirs := setting.spec.batch_index):
             self._index.require_order(theirs.labels, "the fit", "the prior")
         return type(self)(setting, self._statistics, self._index, self._history)
-
-    @staticmethod
-    def _setting_under(old: Setting, prior: ConjugatePrior | None) -> Setting:
-        spec = old.spec.with_prior(require_joint(prior))
-        return Setting.of(spec, old.reader, old.view, old.prior.q, old.prior.p)
 
     # Streaming.
 
@@ -249,13 +264,36 @@ class Fit(Result):
         index = self._index
         return Tally(self._statistics, index.labels if index and index.are_groups else None)
 
-    def _like(self, tally: Tally, history: History = None) -> Fit:
+    def _like(self, tally: Tally, history: History = None, setting: Setting | None = None) -> Fit:
         self._setting.dependence.check(tally.statistics)
         index = self._index if tally.groups is None else Index(tally.groups)
         if self._setting.is_batch and not are_alike(index, self._index):
             raise ValueError("with a prior for each group, the groups and their order must stay")
         history = history if self._setting.dependence.joins_rows else None
-        return self._new(self._setting, tally.statistics, index, history)
+        setting = setting or self._setting
+        if history is None and self._history is not None:
+            setting = self._remembering(setting)
+        return self._new(setting, tally.statistics, index, history)
+
+    def _remembering(self, setting: Setting) -> Setting:
+        """With what it must know of this fit's rows once they are let go."""
+        if (
+            not self._history
+            or setting.is_lagged
+            or not setting.prior.q
+            or setting.prior.q % setting.prior.p
+        ):
+            return setting
+        return setting.having_seen(Rows.concatenate([data.rows for data in self._history]))
+
+    def own_rows(self) -> Data | None:
+        """The rows to which it refers, unless it has let go of them or they have been edited."""
+        if self._history is None:
+            return None
+        data, dependence = Data.concatenate(self._history), self._setting.dependence
+        now = Tally.of(dependence, data).statistics.moments_at(dependence.known_rho)
+        is_intact = now.agrees_with(self._statistics.moments_at(dependence.known_rho))
+        return data if is_intact else None
 
     @staticmethod
     def _new(
@@ -277,35 +315,43 @@ class Fit(Result):
         data: DataLike = None,
         weights: ArrayLike | None = None,
         counts: ArrayLike | None = None,
-        forget: float = 1.0,
+        forget: float | None = None,
         groups: ArrayLike | None = None,
         by: ArrayLike | None = None,
         axis: int | None = None,
     ) -> Fit:
         """The posterior after further rows. The arguments are those of the model's `update`.
 
+        `forget` stays as it was in the last update, unless it is given.
         Under Markov the rows continue the series. Under a known matrix they are a new block with
         the same matrix, independent of the earlier ones.
         """
         setting, statistics = self._setting, self._statistics
         # A stream of single rows goes straight to the core, once `loo` has let go of them.
-        is_plain = weights is counts is groups is by is axis is data is None and forget == 1
+        is_plain = weights is counts is groups is by is axis is data is forget is None
         if is_plain and self._history is None and self._index is None and setting.takes_vectors:
             packed = _core.absorb_one_row(statistics.packed, X, Y, setting.prior.p)  # type: ignore[attr-defined]
             if packed is not None:
                 return Fit(setting, Independent(packed, statistics.has_scatter))
         dependence = setting.dependence
-        check_forget(forget, dependence)
+        if forget is not None:
+            check_forget(forget, dependence)
+            setting = setting.forgetting(forget)
+        forget = setting.forget or 1.0
         inputs = setting.inputs(Inputs(X, table(X, Y, data), weights, counts, groups, by, axis))
         if setting.reader.is_lazy(inputs):
             setting.reader.read((blocks := Blocks(inputs, setting.reader.data_axes)).no_rows())
             recent = tally_of_blocks(blocks, setting.reader.read, dependence, statistics, forget)
-            return self._like(self._tally.followed_by(recent, forget))
+            return self._like(self._tally.followed_by(recent, forget), None, setting)
         read, tally = self._read(inputs), self._tally
         history = rows_kept.extended(self._history, (read,) if forget == 1 else None)
+        if history is None and read.rows.length > 1:
+            setting = setting.having_seen(read.rows)
         if forget == 1 and tally.groups is None and read.by is None:
-            return self._like(Tally(statistics.extended(dependence, read)), history)
-        return self._like(tally.followed_by(Tally.of(dependence, read, forget), forget), history)
+            return self._like(Tally(statistics.extended(dependence, read)), history, setting)
+        return self._like(
+            tally.followed_by(Tally.of(dependence, read, forget), forget), history, setting
+        )
 
     def remove(
         self,
@@ -320,11 +366,20 @@ class Fit(Result):
         axis: int | None = None,
     ) -> Fit:
         """The posterior without these rows. It raises where that would leave errors above 1e-8."""
+        if self._setting.forget is not None and counts is None:
+            raise TypeError(
+                "this fit has discounted its rows, so give what is left of each as counts="
+            )
         read = self._read(
             self._setting.inputs(Inputs(X, table(X, Y, data), weights, counts, groups, by, axis))
         )
         whole, part = self._tally.beside(Tally.of(self._setting.dependence, read))
-        return self._like(Tally(whole.statistics.without(part.statistics), whole.groups))
+        rest = whole.statistics.without(part.statistics)
+        self._require_digits(rest)
+        return self._like(Tally(rest, whole.groups))
+
+    def _require_digits(self, rest: Statistics) -> None:
+        require_digits(self._setting.prior, rest.moments_at(self._setting.dependence.known_rho))
 
     def merge(self, other: Fit) -> Fit:
         """The posterior from the data of both fits, in which their common prior counts once.
@@ -337,11 +392,14 @@ class Fit(Result):
             self._setting.require_alike(other.setting)
         if self._index and other._index and not self._index.are_groups:
             self._index.require_order(other.index, "this fit", "the other")
-        history = rows_kept.extended(self._history, other._history)
+        history, setting = rows_kept.extended(self._history, other._history), self._setting
+        setting = other.setting if setting.forget is None and other.setting.forget else setting
         if self._index is None and other._index is None:
-            return self._like(Tally(self._statistics.merged(other._statistics)), history)
+            return self._like(Tally(self._statistics.merged(other._statistics)), history, setting)
         first, second = self._tally.beside(other._tally)
-        return self._like(Tally(first.statistics.merged(second.statistics), first.groups), history)
+        return self._like(
+            Tally(first.statistics.merged(second.statistics), first.groups), history, setting
+        )
 
     def select(self, mask: Foreign) -> Fit:
         """Some items of the batch.
@@ -387,8 +445,9 @@ class Fit(Result):
         joint: bool = False,
         size: int | None = None,
         groups: ArrayLike | None = None,
+        row_variance: ArrayLike | None = None,
     ) -> Foreign:
-        """The posterior predictive distribution of new rows, each of weight 1.
+        """The posterior predictive distribution of new rows.
 
         Parameters
         ----------
@@ -401,11 +460,13 @@ class Fit(Result):
             axis for it.
         groups : array_like, (r,), or str, optional
             Under Markov and Intraclass, the rows' groups; an unseen label is a new group. Under
-            Markov the rows continue their series. Under a known matrix they are independent, with
-            variance 1.
+            Markov the rows continue their series.
+        row_variance : array_like, (..., r), optional
+            The new rows are independent, with this times Σ as their covariance: 1/weight. It is 1,
+            or under a known `row_cov` the entry of its diagonal, if that has only one.
         """
         setting, statistics = self._setting, self._statistics
-        new, has_axis = setting.read_new(X_new, size, groups, statistics)
+        new, has_axis = setting.read_new(X_new, size, groups, row_variance, statistics)
         link = None
         if joint or type(statistics) is not Independent:
             link = statistics.link(setting.dependence.known_rho, new.rows.length, new.groups)
@@ -429,9 +490,9 @@ class Fit(Result):
 
         With a fit for each group, each row is scored by its own, and the groups' axis is left out.
 
-        A fit refers to the arrays of its first updates without copying them. After many updates,
-        after `remove`, or once those arrays have been edited, give all the rows again, with their
-        `weights`, `counts`, `groups` or `by`.
+        A fit refers to the arrays of its first update, or of a few small ones. After more, after
+        `remove` or a pickle, or once those arrays have been edited, give all the rows again, with
+        their `weights`, `counts`, `groups` or `by`.
         """
         inputs = Inputs(X, table(X, Y, data), weights, counts, groups, by, axis)
         if X is not None:
@@ -463,11 +524,10 @@ class Fit(Result):
 
         Each path has its own draw of the parameters, and starts from the end of `history`.
         """
-        setting = self._setting
-        setting.dependence.require_independent("forecasts")
+        setting = self._remembering(self._setting)
+        history = setting.read_history(history, self._statistics)
         size, rng = (whole_number(draws, "draws", 1),), np.random.default_rng(rng)
         values = setting.known() | self.posterior.sample(size, rng)
-        history = setting.read_responses(history, "history")
         return simulate_paths(setting.prior, values, size + self.batch_shape, history, steps, rng)
 
     def summary(self, prob: float = 0.95) -> Summary:
@@ -483,7 +543,9 @@ class Fit(Result):
         }
         note = "The posterior mean is weight × ML estimate + (1 - weight) × prior mean."
         title = f"Exact posterior from {self._extent()}"
-        return Summary.of(title, figures, self._axes, [note] if further else [], index=self._index)
+        return Summary.of(
+            title, figures, self._axes, [*self.notes, *[note] * bool(further)], index=self._index
+        )
 
     @property
     def location_shape(self) -> Shape:
@@ -497,20 +559,14 @@ class Fit(Result):
         return f"{self.n:g} {self._setting.view.observations}"
 
     def _state(self) -> State:
-        history = self._history or ()
-        is_small = sum(data.rows.size for data in history) <= rows_kept.MOST_VALUES_PICKLED
-        return {
-            "setting": self._setting,
-            "statistics": self._statistics,
-            "index": self._index,
-            "history": [rows_kept.plain(data._replace(index=None)) for data in history if is_small],
-        }
+        setting = self._remembering(self._setting)
+        return {"setting": setting, "statistics": self._statistics, "index": self._index}
 
-    @classmethod
-    def _from_state(cls, state: State) -> Self:
-        setting = state["setting"]
-        history = tuple(rows_kept.restored(data, setting.wording) for data in state["history"])
-        return cls(setting, state["statistics"], state["index"], history or None)
+    def __deepcopy__(self, memo: object = None) -> Self:
+        return self  # it never changes, and a copy through its state would lose its rows
+
+    __copy__ = __deepcopy__
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__} of {', '.join(self)} to {self._extent()}>"
+        shrunk = ", under the shrinkage prior" if self.notes else ""
+        return f"<{type(self).__name__} of {', '.join(self)} to {self._extent()}{shrunk}>"

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Self
+from dataclasses import replace
 
 import numpy as np
 
+from conjugant._storage import rebuilt
 from conjugant._typing import Array, ArrayLike, DataLike, Seed, State
 from conjugant.data.contrasts import read_contrasts
 from conjugant.data.inputs import Inputs, table
 from conjugant.data.rows import Data
 from conjugant.dependence.base import Statistics
 from conjugant.inference import pointwise
+from conjugant.inference.arguments import INDEPENDENT
 from conjugant.inference.forecast import simulate_paths
 from conjugant.inference.simulation import draw_further_rows, draw_rows
 from conjugant.results.draws import Draws, Observed
-from conjugant.results.history import MOST_VALUES_PICKLED, plain, restored
+from conjugant.results.history import MOST_VALUES_KEPT
 from conjugant.results.setting import Setting
 
 
@@ -63,6 +65,7 @@ class ModelDraws(Draws):
         *,
         size: int | None = None,
         groups: ArrayLike | None = None,
+        row_variance: ArrayLike | None = None,
         rng: Seed = None,
     ) -> Array:
         """A joint draw of new rows for each posterior draw: (chain, draw, *batch, r, p).
@@ -70,14 +73,18 @@ class ModelDraws(Draws):
         The other arguments are those of `Fit.predictive`.
         """
         setting = self._setting
-        new, has_axis = setting.read_new(X_new, size, groups, self._statistics)
-        y = draw_further_rows(setting, self._internal(), self._statistics, self._ties, new, rng)
+        new, has_axis = setting.read_new(X_new, size, groups, row_variance, self._statistics)
+        if new.rows.weights is None:
+            y = draw_further_rows(setting, self._internal(), self._statistics, self._ties, new, rng)
+        else:
+            alone = rebuilt(setting, spec=replace(setting.spec, dependence=INDEPENDENT))
+            y = draw_rows(alone, self._internal(), new, rng)
         return setting.view.responses(y if has_axis else y[..., 0, :])
 
     def _own_data(self) -> Data | None:
         """Unless it has been edited, or has been left out of a pickle."""
         data, setting = self._data, self._setting
-        if data is None or data.rows.size <= MOST_VALUES_PICKLED or "missing" in self._values:
+        if data is None or data.rows.size <= MOST_VALUES_KEPT or "missing" in self._values:
             return data
         now, rho = setting.dependence.summarise(data), setting.typical_rho
         return data if now.moments_at(rho).agrees_with(self._statistics.moments_at(rho)) else None
@@ -95,8 +102,8 @@ class ModelDraws(Draws):
     ) -> Array:
         """Each row's log-density under each draw, given the other rows: (chain, draw, n).
 
-        The draws refer to their data. Large data that has since been edited, or that a pickle has
-        left out, must be given again as it was to `sample`.
+        The draws refer to their data. After a pickle, or if large data has since been edited, it
+        must be given again as it was to `sample`.
         """
         values, inputs = (
             self._internal(),
@@ -107,8 +114,8 @@ class ModelDraws(Draws):
         if X is None and any(option is not None for option in inputs[:7]):
             raise TypeError("log_likelihood takes its options only together with the rows")
         if (read := self._own_data() if X is None else self._setting.read(inputs, None)) is None:
-            raise ValueError("these draws do not keep so many rows: use log_likelihood(X, Y)")
-        if np.isnan(read.rows.y).sum() != (
+            raise ValueError("these draws no longer have their rows: use log_likelihood(X, Y)")
+        if np.isnan(read.rows.counted_only(read.rows.y)).sum() != (
             values["missing"].shape[-1] if "missing" in values else 0
         ):
             raise ValueError("the data must miss the same responses as that of `sample`")
@@ -117,8 +124,7 @@ class ModelDraws(Draws):
     def forecast(self, history: object, steps: int, *, rng: Seed = None) -> Array:
         """A path for each draw, (chain, draw, *batch, steps, p), as in `Fit.forecast`."""
         setting, values = self._setting, self._internal()
-        setting.dependence.require_independent("forecasts")
-        history, rng = setting.read_responses(history, "history"), np.random.default_rng(rng)
+        history, rng = setting.read_history(history, self._statistics), np.random.default_rng(rng)
         return simulate_paths(setting.prior, values, values["cov"].shape[:-2], history, steps, rng)
 
     def _observed(self) -> Observed | None:
@@ -134,18 +140,7 @@ class ModelDraws(Draws):
         return Observed(y, axes, data.index, replicate)
 
     def _state(self) -> State:
-        is_small = self._data is not None and self._data.rows.size <= MOST_VALUES_PICKLED
         names = ("setting", "statistics", "log_evidence", "ties")
-        own = {name: getattr(self, f"_{name}") for name in names}
         return (
-            super()._state()
-            | own
-            | {"data": plain(self._data) if self._data and is_small else None}
-        )
-
-    @classmethod
-    def _from_state(cls, state: State) -> Self:
-        data = state["data"]
-        return super()._from_state(
-            state | {"data": data and restored(data, state["setting"].wording)}
+            super()._state() | {name: getattr(self, f"_{name}") for name in names} | {"data": None}
         )

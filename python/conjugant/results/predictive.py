@@ -31,6 +31,9 @@ def predictive_of(
     broadcast_batches(X_new=x.shape[:-2], fit=posterior.batch_shape)
     z = Lines(1.0, x, np.zeros((1, prior.p)))
     variances: Array | float = 1.0
+    if new.rows.weights is not None:
+        variances = np.ones(new.rows.length) / new.rows.weights
+        link = link and link._replace(noise=_factors.make(_factors.DIAGONAL, np.sqrt(variances)))
     if link is not None:
         z = Lines.split(z.joined() - statistics.carried(link), prior.q)
         variances = _factors.variances(link.noise)[..., link.back]

@@ -6,20 +6,23 @@ from dataclasses import replace
 from typing import Self
 
 from conjugant import _factors
-from conjugant._storage import Stored, are_alike
-from conjugant._typing import Array, BatchChange, DataLike, Foreign, Names, State
+from conjugant._storage import Stored, are_alike, rebuilt
+from conjugant._typing import Array, ArrayLike, BatchChange, DataLike, Foreign, Names, State
 from conjugant.data.columns import Columns
 from conjugant.data.frames import matched, standard
 from conjugant.data.index import Index
 from conjugant.data.inputs import Inputs
 from conjugant.data.names import flattened
 from conjugant.data.readers import Reader, RegressionReader
-from conjugant.data.rows import Data
+from conjugant.data.rows import Data, Rows
 from conjugant.dependence.base import Statistics
+from conjugant.dependence.known import KnownRows
 from conjugant.dependence.matrices import MatrixRows
 from conjugant.distributions.base import Family
+from conjugant.distributions.conjugate_priors import ConjugatePrior
 from conjugant.distributions.elliptical import VectorElliptical
 from conjugant.engine.beliefs import KnownCov
+from conjugant.inference.forecast import are_lagged, require_lagged
 from conjugant.inference.plan import Problem
 from conjugant.inference.spec import Spec
 from conjugant.results.summary import Axes
@@ -29,16 +32,30 @@ from conjugant.results.view import View
 class Setting(Problem, Stored):
     """A problem, with the reader of its data and the view of its answers."""
 
-    __slots__ = ("has_labels", "reader", "takes_vectors", "view")
+    __slots__ = ("forget", "has_labels", "is_lagged", "reader", "takes_vectors", "view")
 
-    def __init__(self, spec: Spec, reader: Reader, view: View, q: int, p: int) -> None:
-        """The spec has been matched with the reader's names. q and p are the engine's."""
+    def __init__(
+        self,
+        spec: Spec,
+        reader: Reader,
+        view: View,
+        q: int,
+        p: int,
+        forget: float | None = None,
+        is_lagged: bool = False,
+    ) -> None:
+        """The spec has been matched with the reader's names. q and p are the engine's.
+
+        `forget` is that of the last update, or None if no row was ever discounted. `is_lagged` says
+        that the predictors have been seen to be the responses' lags.
+        """
+        self.forget, self.is_lagged = forget, is_lagged
         super().__init__(spec, q, p, reader.wording())
         self.reader, self.view, columns = reader, view, reader.columns
         self.has_labels = bool(columns.predictors or columns.responses)
         # Whether the core can read two vectors as one further row.
         is_plain = type(reader) is RegressionReader and type(columns) is Columns
-        self.takes_vectors = is_plain and spec.dependence.is_independent
+        self.takes_vectors = is_plain and spec.dependence.is_independent and forget in (None, 1)
 
     @classmethod
     def of(cls, spec: Spec, reader: Reader, view: View, q: int, p: int) -> Self:
@@ -54,14 +71,25 @@ class Setting(Problem, Stored):
     def map_batch(self, change: BatchChange) -> Self:
         if not self.is_batch:
             return self
-        return type(self)(
-            self.spec.map_batch(change), self.reader, self.view, self.prior.q, self.prior.p
+        return rebuilt(self, spec=self.spec.map_batch(change))
+
+    def forgetting(self, forget: float) -> Self:
+        return self if forget == (self.forget or 1) else rebuilt(self, forget=float(forget))
+
+    def having_seen(self, rows: Rows) -> Self:
+        """With what is to be remembered of rows that are let go."""
+        return rebuilt(self, is_lagged=True) if not self.is_lagged and are_lagged(rows) else self
+
+    def with_prior(self, prior: ConjugatePrior | None) -> Self:
+        new = self.of(
+            self.spec.with_prior(prior), self.reader, self.view, self.prior.q, self.prior.p
         )
+        new.is_lagged = self.is_lagged
+        return new if self.forget is None else rebuilt(new, forget=self.forget)
 
     def with_columns(self, names: Names) -> Self:
         """For a batch of samples that has become the one with these columns."""
-        reader = replace(self.reader, columns=Columns(None, names))
-        return type(self)(self.spec, reader, self.view, self.prior.q, self.prior.p)
+        return rebuilt(self, reader=replace(self.reader, columns=Columns(None, names)))
 
     @property
     def axes(self) -> Axes:
@@ -103,13 +131,33 @@ class Setting(Problem, Stored):
         )
 
     def read_new(
-        self, X_new: DataLike, size: int | None, groups: object, earlier: Statistics | None
+        self,
+        X_new: DataLike,
+        size: int | None,
+        groups: object,
+        row_variance: ArrayLike | None,
+        earlier: Statistics,
     ) -> tuple[Data, bool]:
         """Rows to predict, and whether the user sees an axis for them."""
         if groups is None and X_new is not None:
             groups = self.dependence.group_column
         data, has_axis = self.reader.read_new(X_new, size, groups)
+        is_known = isinstance(self.dependence, KnownRows)
+        if isinstance(self.dependence, KnownRows) and row_variance is None:
+            row_variance = self.dependence.common_variance()
+        if row_variance is not None:
+            if not is_known:
+                self.dependence.require_independent("variances of new rows")
+            data = data._replace(rows=data.rows.with_variances(row_variance))
         return self.dependence.checked(data, earlier), has_axis
+
+    def read_history(self, history: object, statistics: Statistics) -> Foreign:
+        """The series that a forecast continues."""
+        self.dependence.require_independent("forecasts")
+        series = self.read_responses(history, "history")
+        if not self.is_lagged:
+            require_lagged(self.prior, statistics.moments_at(None), series, self.forget or 1)
+        return series
 
     def read_responses(self, Y: DataLike, argument: str) -> Foreign:
         return matched(standard(Y, argument), self.response_names, argument)
@@ -144,5 +192,6 @@ class Setting(Problem, Stored):
             raise ValueError("only fits with the same numbers of predictors and responses merge")
 
     def _state(self) -> State:
+        stream = {"forget": self.forget, "is_lagged": self.is_lagged}
         widths = {"q": self.prior.q, "p": self.prior.p}
-        return {"spec": self.spec, "reader": self.reader, "view": self.view} | widths
+        return {"spec": self.spec, "reader": self.reader, "view": self.view} | widths | stream
