@@ -109,6 +109,8 @@ def test_clipping_is_no_source(clip, seed):
     assert worst(s, fit.sources) > 0.95
     assert worst(s, fit.transform(clip(x))) > 0.95
     assert worst(s, x @ fit.unmixing.T) > 0.98
+    rest = fit.remove_sources(clip(x), [0, 1, 2]) - fit["mean"]
+    assert abs(rest).max() < 0.25 * abs(clip(x)).max()
 
 
 def test_the_loud_rows_still_separate_sources_that_differ_from_normal_only_there():

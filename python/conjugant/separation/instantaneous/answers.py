@@ -100,7 +100,8 @@ def answer(
         for values, scale in [(mean, factors[1:]), (np.sqrt(variance), abs(factors[1:]))]
     )
     if setting.glitches is not None:
-        mean, sd = separator.with_glitches(samples.read(), setting.glitches, mean, sd)
+        whole = ~setting.glitches[setting.fitted].any(1)
+        mean, sd = separator.with_glitches(samples.read(), setting.glitches, mean[whole], sd[whole])
     return Outcome(
         separator,
         separator.in_users_units(loadings[..., columns] * factors, gain * noise),

@@ -1,10 +1,12 @@
-"""The sources in rows where some channels are clipped, and so give only a bound."""
+"""Rows in which some channels are clipped, and so give only a bound."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from conjugant._typing import Array, Mask
+from conjugant.separation.instantaneous.glitches import by_pattern
+from conjugant.separation.recording import Recording
 
 JITTER = 1e-10  # a variance that keeps channels without noise from being known exactly
 ROUNDS = 4
@@ -13,16 +15,30 @@ ROUNDS = 4
 def given_bounds(
     mixing: Array, noise: Array, is_lost: Mask, z: Array, sides: Array
 ) -> tuple[Array, Array]:
-    """The means and sds of the sources, given centred rows z that have lost the same channels.
+    """The means and sds of the sources and then the lost channels, given centred rows z.
 
     A lost channel lies above its value where `sides` is 1, below it where -1, and anywhere where 0.
     Such rows are louder than the rest, so a few rounds of EM find the sources' sizes in them.
     """
-    sizes = np.ones(mixing.shape[1])
+    m = mixing.shape[1]
+    sizes = np.ones(m + is_lost.sum())
     for _ in range(ROUNDS):
-        mean, sd = (sizes * each for each in _moments(mixing * sizes, noise, is_lost, z, sides))
-        sizes = np.sqrt(np.maximum(np.mean(mean**2 + sd**2, 0), 1))
+        mean, sd = (sizes * each for each in _moments(mixing * sizes[:m], noise, is_lost, z, sides))
+        sizes[:m] = np.sqrt(np.maximum(np.mean(mean**2 + sd**2, 0)[:m], 1))
     return mean, sd
+
+
+def unclipped(x: Array, sides: Array, whole: Recording, filters: Array) -> Array:
+    """With the clipped values at their means, given the whole rows and the sources' filters."""
+    sensors, covariance = whole.sensors, whole.z.T @ whole.z / len(whole.z)
+    mixing = sensors.expansion @ covariance @ filters.T
+    noise = sensors.expansion @ covariance @ sensors.expansion.T - mixing @ mixing.T
+    result = x.copy()
+    for is_lost, rows in by_pattern(sides != 0):
+        z = (x[rows] - sensors.centre) / sensors.scale
+        z[:, is_lost] = given_bounds(mixing, noise, is_lost, z, sides[rows])[0][:, len(filters) :]
+        result[np.ix_(rows, is_lost)] = (sensors.centre + z * sensors.scale)[:, is_lost]
+    return result
 
 
 def _moments(
@@ -47,4 +63,4 @@ def _moments(
         pull = cov[rows, i] / sd[:, None]
         mean[rows] += (side * shift)[:, None] * pull
         cov[rows] -= shrinkage[:, None, None] * pull[:, :, None] * pull[:, None]
-    return mean[:, :m], np.sqrt(np.maximum(cov.diagonal(0, 1, 2)[:, :m], 0))
+    return mean, np.sqrt(np.maximum(cov.diagonal(0, 1, 2), 0))

@@ -10,9 +10,15 @@ from conjugant._core import LoadingPrior, NoisePrior
 from conjugant._typing import Array, Mask, Names
 from conjugant._warnings import warn
 from conjugant.separation.instantaneous import beliefs, reference
+from conjugant.separation.instantaneous.censoring import unclipped
 from conjugant.separation.instantaneous.equaliser import find_equalisers
-from conjugant.separation.instantaneous.factors import FactorAnalysis, Factors
-from conjugant.separation.instantaneous.glitches import find_glitches, is_clipped, unexplained
+from conjugant.separation.instantaneous.factors import FactorAnalysis, Factors, freedom
+from conjugant.separation.instantaneous.glitches import (
+    clipped_sides,
+    find_glitches,
+    is_clipped,
+    unexplained,
+)
 from conjugant.separation.instantaneous.quick_fit import Fitter
 from conjugant.separation.instantaneous.selection import choose
 from conjugant.separation.instantaneous.spec import MOST_SOURCES, Spec
@@ -30,7 +36,7 @@ TOO_CLIPPED = (
 class Setting:
     """The recording and the priors that every kind of source needs, in standardised units."""
 
-    recording: Recording  # of the rows without a glitch
+    recording: Recording  # of the rows that are `fitted`
     glitches: Mask | None
     loadings: LoadingPrior
     noise: NoisePrior
@@ -38,6 +44,7 @@ class Setting:
     fitter: Fitter | None  # None for Gaussian sources
     scores: dict[int, float] | None
     notes: tuple[str, ...]
+    fitted: Mask  # the rows without a glitch, and those whose clipped values were filled in
 
     def noise_name(self, spec: Spec) -> str:
         """Its form, for the user."""
@@ -62,8 +69,8 @@ def _glitch_notes(glitches: Mask | None, sensors: Sensors) -> list[str]:
     counts = glitches.sum(0)
     listed = ", ".join(f"{counts[i]} of {sensors.label(int(i))}" for i in np.flatnonzero(counts))
     return [
-        f"Some values are dropouts, lone spikes or clipped: {listed}. Their rows were left out of"
-        " the fit, and the sources there are from the other channels."
+        f"Some values are dropouts, lone spikes or clipped: {listed}. They were left out of the"
+        " fit, and the sources there are from the other channels."
     ]
 
 
@@ -129,9 +136,35 @@ def settle(spec: Spec, samples: Samples) -> Setting:
     if suspects is None:
         return setting
     glitches = _confirmed(suspects, x, setting)
-    if glitches is not None and np.array_equal(glitches, suspects):
-        return setting
-    return _setting(spec, m, x, samples.names, glitches)
+    if glitches is None or not np.array_equal(glitches, suspects):
+        setting = _setting(spec, m, x, samples.names, glitches)
+    return _with_clipped_rows(spec, x, setting)
+
+
+def _with_clipped_rows(spec: Spec, x: Array, whole: Setting) -> Setting:
+    """Filled in. They would mislead the count, but as the loudest they tell sources apart best."""
+    if whole.glitches is None or whole.fitter is None:
+        return whole
+    sides, sensors = clipped_sides(x) * whole.glitches, whole.recording.sensors
+    others = whole.glitches & (sides == 0)
+    sides[others.any(1)] = 0
+    if not sides.any():
+        return whole
+    filled = unclipped(x, sides, whole.recording, whole.fitter.factors.filters)
+    m, scores = len(whole.units), whole.scores
+    # Where any covariance fits, the count rests on the shapes, which the loud rows show.
+    recounts = scores is not None and freedom(len(sensors.kept), m) <= 0
+    setting = _setting(spec, None if recounts else m, filled, sensors.names, others)
+    if len(setting.units) < m:  # filling in can hide a source that the whole rows showed
+        setting = _setting(spec, m, filled, sensors.names, others)
+    if not np.array_equal(setting.recording.sensors.kept, sensors.kept):
+        return whole  # rounding in the filled values has hidden a dependent channel
+    counted = [count_note(scores, 0)] if scores and not setting.scores else []
+    notes = [note for note in setting.notes if note not in _glitch_notes(others, sensors)]
+    notes = counted + notes + _glitch_notes(whole.glitches, sensors)
+    return replace(
+        setting, glitches=whole.glitches, scores=setting.scores or scores, notes=tuple(notes)
+    )
 
 
 def _confirmed(suspects: Mask, x: Array, setting: Setting) -> Mask | None:
@@ -144,7 +177,8 @@ def _confirmed(suspects: Mask, x: Array, setting: Setting) -> Mask | None:
 
 
 def _setting(spec: Spec, m: int | None, x: Array, names: Names, glitches: Mask | None) -> Setting:
-    recording = _recording(spec, Samples(x if glitches is None else x[~glitches.any(1)], names))
+    fitted = np.ones(len(x), dtype=bool) if glitches is None else np.asarray(~glitches.any(1))
+    recording = _recording(spec, Samples(x if glitches is None else x[fitted], names))
     fitter, scores = None, None
     sensors, p = recording.sensors, recording.z.shape[1]
     notes = _rank_notes(spec, recording, m or 1) + recording.silence_notes()
@@ -167,4 +201,6 @@ def _setting(spec: Spec, m: int | None, x: Array, names: Names, glitches: Mask |
         notes.append(reference.NOTE)
         if spec.is_open:  # the core cannot learn noise of this form
             noise = beliefs.known_noise(fitter.factors.noise_cov(fitter.factors.noise))
-    return Setting(recording, glitches, loadings, noise, units, fitter, scores, tuple(notes))
+    return Setting(
+        recording, glitches, loadings, noise, units, fitter, scores, tuple(notes), fitted
+    )

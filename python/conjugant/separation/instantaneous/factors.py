@@ -48,6 +48,11 @@ class Solution(NamedTuple):
     misfit: float
 
 
+def freedom(p: int, m: int) -> int:
+    """How many more entries the covariance of p channels has than m sources and noise can fit."""
+    return ((p - m) ** 2 - (p + m)) // 2
+
+
 def autocorrelations(series: Array) -> Array:
     """Of each row, at the lags on both sides of 0."""
     n = series.shape[1]
@@ -77,9 +82,7 @@ class FactorAnalysis:
         self.covariance = z.T @ z / len(z)
 
     def freedom(self, m: int) -> int:
-        """How many more entries the covariance has than m sources and the noise can fit."""
-        p = len(self.covariance)
-        return ((p - m) ** 2 - (p + m)) // 2
+        return freedom(len(self.covariance), m)
 
     def _is_open(self, m: int) -> bool:
         """Whether the covariance may well fit m sources when there are more."""

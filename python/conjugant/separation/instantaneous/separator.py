@@ -132,7 +132,7 @@ class InstantaneousSeparator(Separator):
                 wiener, variances = tiled.wiener_filter(mixing[works], noise[np.ix_(works, works)])
                 found = z[:, works] @ wiener.T, np.sqrt(variances)
             for result, values in zip(results, found, strict=False):
-                result[rows] = values * self.units
+                result[rows] = values[..., : len(self.units)] * self.units
         return results
 
     def sources_of(self, samples: Samples, reference: ArrayLike | None) -> Array:
@@ -149,6 +149,8 @@ class InstantaneousSeparator(Separator):
         return sources if glitches is None else self.with_glitches(x, glitches, sources)[0]
 
     def without(self, samples: Samples, chosen: Positions, reference: ArrayLike | None) -> Array:
-        mixing = self.in_users_units(self.loadings, self.noise)["mixing"]
-        sources = self.sources_of(samples, reference)
-        return np.asarray(samples.read() - sources[:, chosen] @ mixing[:, chosen].T)
+        values, x = self.in_users_units(self.loadings, self.noise), samples.read()
+        mixing, sources = values["mixing"], self.sources_of(samples, reference)
+        if not isinstance(self.prior, GaussianSources) and (sides := clipped_sides(x)).any():
+            x = np.where(sides, values["mean"] + sources @ mixing.T, x)  # which the rail has cut
+        return np.asarray(x - sources[:, chosen] @ mixing[:, chosen].T)
