@@ -16,6 +16,7 @@ from conjugant.engine.conjugate import Conjugate
 from conjugant.engine.moments import Moments
 from conjugant.engine.prior import Prior
 from conjugant.engine.shrinkage import Shrinkage, is_wide
+from conjugant.inference.matrix_gibbs import determine_both
 from conjugant.inference.plan import Problem
 
 
@@ -59,6 +60,8 @@ def settled(problem: Problem, x: Array) -> Problem:
     ]
     if not problem.spec.may_shrink or free < 1 or not any(needs):
         return problem
+    if all(isinstance(side, Vague) for side in sides) and not determine_both(free * n * p, n, p):
+        return problem  # which is refused: neither side has an estimate to scale the other by
     require_finite_matrices(x, may_miss=True)
     deviations = _deviations(dependence.oriented(x), dependence.mean)
     estimates, chosen = [_typical(*pair) for pair in zip(sides, sizes, strict=True)], list(sides)

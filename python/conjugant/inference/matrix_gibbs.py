@@ -81,6 +81,11 @@ def _guessed(x: Array, is_missing: Mask, mean: CoefBelief) -> Array:
     return np.where(is_missing, averages, x)
 
 
+def determine_both(values: int, n: int, p: int) -> bool:
+    """Whether so many free values of n × p matrices can give both covariances an estimate."""
+    return bool(values >= n * n + p * p - np.gcd(n, p) ** 2 + (min(n, p) > 1))
+
+
 def _problem(
     x: Array, mean: CoefBelief, sides: Mapping[str, CovBelief], starts: list[Array | None]
 ) -> _core.MatrixProblem:
@@ -95,7 +100,7 @@ def _problem(
     is_complete = ~is_missing.any((1, 2))
     x = x if is_complete.all() else _guessed(x, is_missing, mean)
     free = np.maximum((~is_missing).sum(0) - (not is_known), 0)
-    if all(vague) and free.sum() < n * n + p * p - np.gcd(n, p) ** 2 + (min(n, p) > 1):
+    if all(vague) and not determine_both(free.sum(), n, p):
         raise ValueError(
             f"{count} matrices cannot determine both covariances; give them proper priors"
         )
