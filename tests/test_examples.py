@@ -51,7 +51,7 @@ SAYS = {
     "fitness_regression": "sit-ups: log Bayes factor  4.40",
     "forecast": "2009 Q3",
     "insulin_assay": "Simulated data",
-    "rolling_covariance": "1984   1.05 to 1.47",
+    "rolling_covariance": "1984   1.02 to 1.43",
 }
 
 
