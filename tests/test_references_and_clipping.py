@@ -146,3 +146,12 @@ def test_a_clean_recording_has_neither(step):
     fit = COUNTER.find_map(np.round(recording(8, 6)[1] / step))
     assert not says(fit, "clipped")
     assert not says(fit, "common reference")
+
+
+@pytest.mark.parametrize(("sensors", "is_open"), [(3, True), (8, False)])
+def test_a_count_that_the_sensors_leave_open_says_so(sensors, is_open):
+    rng = np.random.default_rng(0)
+    x = rng.laplace(size=(4000, 2)) @ rng.normal(size=(2, sensors))
+    fit = cj.SourceSeparation().find_map(x + 0.05 * rng.normal(size=x.shape))
+    assert fit.sources.shape[1] == 2
+    assert ("give n_sources" in " ".join(fit.notes)) == is_open

@@ -27,6 +27,10 @@ from conjugant.separation.outcome import count_note
 from conjugant.separation.recording import Recording, Samples, Sensors
 from conjugant.separation.sources import GaussianSources
 
+OPEN_COUNT = (
+    "With so few sensors, a further source that looks normal cannot be told from noise. If you know"
+    " of one, give n_sources."
+)
 TOO_CLIPPED = (
     "X is clipped in too many rows to leave them out, which distorts the sources and their number."
 )
@@ -188,6 +192,7 @@ def _setting(spec: Spec, m: int | None, x: Array, names: Names, glitches: Mask |
         m = m or fitter.m
     if scores:
         notes.insert(0, count_note(scores, 0))
+        notes += [OPEN_COUNT] if m < p and freedom(p, m) <= 0 else []
     if spec.noise == "none" and (p != m or spec.is_gaussian):
         raise ValueError(
             f'noise="none" needs sparse or mixture sources, as many as the {p} independent channels'
