@@ -65,12 +65,12 @@ class Prior:
         # Whether the core alone gives the densities, from the data's own moments.
         self.is_direct = self.is_conjugate and self.known_coef is None and not self.is_truncated
         self.df = cov.df if isinstance(cov, InverseWishartCov) else NO_DF
-        require_memory(3.0 * (self.free_rows + p) ** 2)
 
     @cached_property
     def upper(self) -> Array:
         """The factor of the prior's rows, with zeros for its vague parts."""
         k, coef, cov = self.free_rows, self._conjugate, self.cov
+        require_memory(3.0 * (k + self.p) ** 2)
         upper = np.zeros((*self.batch_shape, k + self.p, k + self.p))
         if coef is not None:
             covered = slice(k - coef.loc.shape[-2], k)
