@@ -64,6 +64,19 @@ def test_each_origin_of_a_filter_forecasts_from_its_own_past():
     assert_close(paths[0, :, 0], 0.5 * SERIES[2:] + 0.25 * SERIES[1:-1], 1e-12)
 
 
+def test_origins_never_share_the_end_of_the_series():
+    filtered = PLAIN.filter(DESIGN, AHEAD)
+    paths = filtered.forecast(SERIES, 1, draws=2, rng=0)
+    np.testing.assert_array_equal(np.isfinite(paths).all((0, 2, 3)), filtered.proper)
+    with pytest.raises(ValueError, match="each needs its own history"):
+        filtered.select(filtered.proper).forecast(SERIES, 1)
+
+
+def test_one_groups_fit_forecasts():
+    fits = PLAIN.update(DESIGN, AHEAD, by=np.arange(58) // 29)
+    assert fits.select(0).forecast(SERIES[:31], 2, draws=3).shape == (3, 2, 2)
+
+
 def test_forgetting_carries_on():
     first, whole = (PROPER.update(X[:n], Y[:n], forget=0.9) for n in (10, 40))
     for fit in (first, stored(first), PROPER.filter(X[:10], Y[:10], forget=0.9).select(-1)):

@@ -7,7 +7,8 @@ from typing import Self
 import numpy as np
 
 from conjugant import _factors
-from conjugant._typing import Array, BatchChange, BatchIndex, Seed, State
+from conjugant._storage import rebuilt
+from conjugant._typing import Array, BatchChange, BatchIndex, Seed, Shape, State
 from conjugant.data.index import Index
 from conjugant.data.rows import Data
 from conjugant.dependence.base import Statistics, Steps
@@ -50,6 +51,14 @@ class Filtered(Fit):
 
     def _after(self, change: BatchChange) -> Statistics:
         return self._given.dependence.after_steps(self._data, self._moments, change)
+
+    def _setting_of(self, index: BatchIndex, batch: Shape) -> Setting:
+        setting, rows = super()._setting_of(index, batch), np.ravel(index[-1])
+        return (
+            rebuilt(setting, has_origins=True)
+            if setting.is_lagged and (rows != rows[:1]).any()
+            else setting
+        )
 
     def _selected(self, index: BatchIndex) -> Statistics:
         return self._after(_factors.selection(index, self.batch_shape))
@@ -94,16 +103,19 @@ class Filtered(Fit):
     ) -> Array:
         """Paths (draws, *batch_shape, steps, p), each from the rows up to its own origin.
 
-        They are NaN from a missing row. `history` is read only if it has an axis for the origins.
+        They are NaN from an improper posterior or a missing row. `history` is read only if it has
+        an axis for the origins.
         """
-        rows = self._data.rows
+        rows, batch = self._data.rows, self.batch_shape
         given = self._setting.read_responses(history, "history")
-        if np.ndim(given) > len(self.batch_shape) + 1 or not self._setting.is_lagged:
+        if np.ndim(given) > len(batch) + 1 or not self._setting.is_lagged:
             return super().forecast(history, steps, draws=draws, rng=rng)
-        paths = super().forecast(pasts_of(rows), steps, draws=draws, rng=rng)
-        return (
-            paths if rows.counts is None else np.where(rows.counts[..., None, None], paths, np.nan)
-        )
+        usable, pasts = self.proper & (rows.counts is None or rows.counts > 0), pasts_of(rows)
+        pasts = np.broadcast_to(pasts, batch + pasts.shape[-2:])[usable]
+        found = self.select(usable).forecast(pasts, steps, draws=draws, rng=rng)
+        paths = np.full((len(found), *batch, *found.shape[-2:]), np.nan)
+        paths[:, usable] = found
+        return paths
 
     def _state(self) -> State:
         return {

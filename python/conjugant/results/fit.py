@@ -419,7 +419,7 @@ class Fit(Result):
             history = tuple(
                 data._replace(rows=self._selected_rows(data, index)) for data in self._history
             )
-        setting = self._setting.map_batch(_factors.selection(index, batch, keeps_shared=True))
+        setting = self._setting_of(index, batch)
         labels = self._index and self._index.selected(np.asarray(index[-1]))
         if setting.reader.names_a_batch and (names := setting.reader.columns.responses):
             # The columns are the last axis, or the one before a filter's rows or the groups.
@@ -429,6 +429,10 @@ class Fit(Result):
             kept = last or (columns.selected(at.mT) if at.ndim > 1 else None)
             setting, labels = setting.with_columns(names_in(kept)), last or labels
         return self._new(setting, self._selected(index), labels, history)
+
+    def _setting_of(self, index: BatchIndex, batch: Shape) -> Setting:
+        setting = self._remembering(self._setting) if self._index else self._setting
+        return setting.map_batch(_factors.selection(index, batch, keeps_shared=True))
 
     def _selected(self, index: BatchIndex) -> Statistics:
         return self._statistics.map_batch(_factors.selection(index, self.batch_shape))

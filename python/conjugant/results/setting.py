@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Self
 
+import numpy as np
+
 from conjugant import _factors
 from conjugant._storage import Stored, are_alike, rebuilt
 from conjugant._typing import Array, ArrayLike, BatchChange, DataLike, Foreign, Names, State
@@ -32,7 +34,15 @@ from conjugant.results.view import View
 class Setting(Problem, Stored):
     """A problem, with the reader of its data and the view of its answers."""
 
-    __slots__ = ("forget", "has_labels", "is_lagged", "reader", "takes_vectors", "view")
+    __slots__ = (
+        "forget",
+        "has_labels",
+        "has_origins",
+        "is_lagged",
+        "reader",
+        "takes_vectors",
+        "view",
+    )
 
     def __init__(
         self,
@@ -43,13 +53,15 @@ class Setting(Problem, Stored):
         p: int,
         forget: float | None = None,
         is_lagged: bool = False,
+        has_origins: bool = False,
     ) -> None:
         """The spec has been matched with the reader's names. q and p are the engine's.
 
         `forget` is that of the last update, or None if no row was ever discounted. `is_lagged` says
-        that the predictors have been seen to be the responses' lags.
+        that the predictors have been seen to be the responses' lags, and `has_origins` that the
+        batch holds a filter's posteriors after different rows.
         """
-        self.forget, self.is_lagged = forget, is_lagged
+        self.forget, self.is_lagged, self.has_origins = forget, is_lagged, has_origins
         super().__init__(spec, q, p, reader.wording())
         self.reader, self.view, columns = reader, view, reader.columns
         self.has_labels = bool(columns.predictors or columns.responses)
@@ -84,7 +96,7 @@ class Setting(Problem, Stored):
         new = self.of(
             self.spec.with_prior(prior), self.reader, self.view, self.prior.q, self.prior.p
         )
-        new.is_lagged = self.is_lagged
+        new.is_lagged, new.has_origins = self.is_lagged, self.has_origins
         return new if self.forget is None else rebuilt(new, forget=self.forget)
 
     def with_columns(self, names: Names) -> Self:
@@ -157,6 +169,11 @@ class Setting(Problem, Stored):
         series = self.read_responses(history, "history")
         if not self.is_lagged:
             require_lagged(self.prior, statistics.moments_at(None), series, self.forget or 1)
+        if self.has_origins and np.ndim(series) < 3:
+            raise ValueError(
+                "these posteriors follow different rows, so each needs its own history; or forecast"
+                " from the whole filter, and select the paths"
+            )
         return series
 
     def read_responses(self, Y: DataLike, argument: str) -> Foreign:
@@ -192,6 +209,10 @@ class Setting(Problem, Stored):
             raise ValueError("only fits with the same numbers of predictors and responses merge")
 
     def _state(self) -> State:
-        stream = {"forget": self.forget, "is_lagged": self.is_lagged}
+        stream = {
+            "forget": self.forget,
+            "is_lagged": self.is_lagged,
+            "has_origins": self.has_origins,
+        }
         widths = {"q": self.prior.q, "p": self.prior.p}
         return {"spec": self.spec, "reader": self.reader, "view": self.view} | widths | stream
