@@ -82,7 +82,11 @@ def _vague_posterior(fit: Fit, name: str) -> object:
         (spec.cov if old.is_known("cov") else VAGUE),
     )
     setting = Setting(
-        replace(spec, coef=coef, cov=cov), old.reader, old.view, old.prior.q, old.prior.p
+        replace(spec, coef=coef, cov=cov, may_shrink=False),
+        old.reader,
+        old.view,
+        old.prior.q,
+        old.prior.p,
     )
     vague = Fit(setting, fit.statistics)
     return vague[name] if vague.proper else None
@@ -145,7 +149,8 @@ def prior_and_posterior(
         ax.plot(
             x, likelihood / np.trapezoid(likelihood, x), ":", color="C2", lw=2, label="likelihood"
         )
-    ax.plot(x, after, color="C0", label="posterior" + " (vague prior)" * (prior is None))
+    default = " (shrinkage prior)" if is_spread and fit.notes else " (vague prior)"
+    ax.plot(x, after, color="C0", label="posterior" + default * (prior is None))
     ax.fill_between(x, after, color="C0", alpha=0.15, lw=0)
     ax.set(xlabel=_as_text(entry_name(name, index * (1 + is_spread), fit.axes)), ylabel="density")
     ax.set_ylim(0, min(ax.get_ylim()[1], 2 * after.max()))
