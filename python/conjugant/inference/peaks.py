@@ -64,27 +64,16 @@ class RegressionClimbs(RegressionChains):
         if self._prior.p > 1 and self._is_at_odds():
             climbs = _with_all(climbs, self._climbed(self._compromises()))
         variances = climbs[0]["cov"][:, 0].diagonal(0, -2, -1)
-        least, most = variances.min(0), variances.max(0)
-        ratios = np.nan_to_num(most / least, nan=1.0, posinf=1.0).reshape(-1, self._prior.p)
-        ratios = ratios.max(0, initial=1)
-        if not (in_conflict := np.flatnonzero(ratios > 1 + 1e-6)).size:
+        ratio = np.nan_to_num(variances.max(0) / variances.min(0), nan=1.0, posinf=1.0).max(
+            initial=1
+        )
+        if ratio < 1 + 1e-6:  # all climbs have met
             return highest(*climbs)
 
-        rungs = 3 + int(np.log(ratios.max()) / np.log(RUNG))
-        ladder, near = np.geomspace(least, most, rungs), np.broadcast_to(ends[0], ends.shape[1:])
-        shares = np.geomspace(1 / ratios.max(), 1, rungs).reshape(-1, *[1] * near.ndim)
-        climbs = _with_best(climbs, self._climbed(near + shares * (ends[1] - near)))
-        # Then each response settles its own conflicts, while the others stay, until none gains.
-        for _ in in_conflict[1:]:
-            before = _height(climbs)
-            for j in in_conflict:
-                cov = np.repeat(best_of(*climbs)[0]["cov"][None], rungs, 0)
-                cov[..., j, :] = cov[..., :, j] = 0
-                cov[..., j, j] = ladder[..., j]
-                climbs = _with_best(climbs, self._climbed(cov))
-            if not (_height(climbs) > before + 1e-6).any():
-                break
-        return highest(*(self._along_ridge(climbs) if len(in_conflict) > 1 else climbs))
+        rungs = 3 + int(np.log(ratio) / np.log(RUNG))
+        shares = np.geomspace(1 / ratio, 1, rungs).reshape(-1, *[1] * (len(self.batch) + 2))
+        climbs = _with_best(climbs, self._climbed(ends[0] + shares * (ends[1] - ends[0])))
+        return highest(*(self._along_ridge(climbs) if self._prior.p > 1 else climbs))
 
     def _along_ridge(self, climbs: Climbs) -> Climbs:
         """A Σ that explains a conflict is nearly singular, and lets B turn only in tiny steps.
