@@ -58,10 +58,10 @@ def _impute_one(
     is_missing, dependence = np.isnan(data.rows.y), problem.dependence
     rows = _guessed(data.rows, is_missing)
     statistics = dependence.summarise(data := data._replace(rows=rows))
-    given, problem = problem.prior.cov, problem.settled(statistics, is_missing.sum(0))
-    is_shrunk = problem.prior.cov is not given and not isinstance(problem.prior.cov, Vague)
-    _require_complete_rows(problem, rows, is_missing)
-    chains, guesses = RegressionChains(problem, statistics), rows.y[is_missing]
+    settled = problem.settled(statistics, is_missing.sum(0))
+    is_shrunk = settled is not problem
+    _require_complete_rows(settled, rows, is_missing)
+    chains, guesses = RegressionChains(settled, statistics), rows.y[is_missing]
     precision = dependence.precision(rows.length, data.groups).weighted(rows.weights)
     missing = chains.missing(rows.lines(), is_missing, precision) if guesses.size else None
     values = chains.sample(schedule, init, missing)

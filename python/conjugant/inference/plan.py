@@ -106,6 +106,7 @@ class Problem:
         """With the prior that the default stands for on these data, for a sampler or a climb.
 
         `gaps` counts, for each response, the missing values that were given their fitted ones.
+        Where the vague prior stays, it returns this problem itself.
         """
         prior = self.prior
         if not self.may_shrink or not is_wide(prior.p, statistics.count - prior.free_rows).any():
@@ -116,10 +117,12 @@ class Problem:
         shrinkage = Shrinkage.of(
             Posterior(flat, statistics.moments_at(self.typical_rho), self.wording)
         )
+        if not shrinkage.applies.any():
+            return self
         if gaps is not None:
             m = statistics.count - flat.flat_rows
             shrinkage = shrinkage._replace(root=shrinkage.root * np.sqrt(m / (m - gaps).clip(1)))
-        return self.with_cov(shrinkage.belief() if shrinkage.applies.any() else VAGUE)
+        return self.with_cov(shrinkage.belief())
 
     def posterior(self, moments: Moments) -> Posterior:
         """Given ρ, unless the method is Gibbs sampling."""

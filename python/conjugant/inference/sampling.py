@@ -74,9 +74,7 @@ def sample(problem: Problem, data: Data, schedule: Schedule, init: Mapping[str, 
         run = Sampled(chains.sample(schedule, init), chains.batch, tally)
     else:
         run = _independent(settled, tally, schedule)
-    if type(settled.prior.cov) is type(problem.prior.cov):
-        return run
-    return run._replace(is_shrunk=True, log_evidence=None)
+    return run if settled is problem else run._replace(is_shrunk=True, log_evidence=None)
 
 
 def find_mode(problem: Problem, data: Data) -> tuple[Mode, Array | None]:
