@@ -19,10 +19,14 @@ class Mode(NamedTuple):
     trace: Array | None = None  # None where it has a closed form
 
 
+def heights_of(trace: Array) -> Array:
+    """A climb that has not settled ends in NaN, but may already be the highest."""
+    return np.asarray(np.nan_to_num(np.fmax(trace[..., -1], trace[..., -2]), nan=-np.inf))
+
+
 def best_of(values: Mapping[str, Array], trace: Array) -> tuple[dict[str, Array], Array]:
     """From the core's values (starts, 1, *batch, ...) and trace (starts, *batch, steps)."""
-    # A climb that has not settled ends in NaN, but may already be the highest.
-    heights = np.nan_to_num(np.fmax(trace[..., -1], trace[..., -2]), nan=-np.inf)
+    heights = heights_of(trace)
     best = (heights.argmax(0), *np.indices(heights.shape[1:], sparse=True))
     return {name: each[:, 0][best] for name, each in values.items()}, trace[best]
 

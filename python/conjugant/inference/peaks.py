@@ -11,7 +11,7 @@ import numpy as np
 
 from conjugant._typing import Array
 from conjugant.engine.posterior import require_mode
-from conjugant.inference.climbs import MOST_SWEEPS, TRACE_LENGTH, Mode, best_of, highest
+from conjugant.inference.climbs import MOST_SWEEPS, TRACE_LENGTH, Mode, best_of, heights_of, highest
 from conjugant.inference.gibbs import RegressionChains
 from conjugant.inference.schedule import Schedule
 
@@ -30,11 +30,6 @@ def _with_best(earlier: Climbs, later: Climbs) -> Climbs:
     """The later climbs, and the best of the earlier."""
     best, trace = best_of(*earlier)
     return _with_all(later, ({name: each[None, None] for name, each in best.items()}, trace[None]))
-
-
-def _height(climbs: Climbs) -> Array:
-    trace = best_of(*climbs)[1]
-    return np.asarray(np.fmax(trace[..., -1], trace[..., -2]))
 
 
 class RegressionClimbs(RegressionChains):
@@ -82,11 +77,11 @@ class RegressionClimbs(RegressionChains):
         """
         basis, strides = self._basis, STRIDES.reshape(-1, *[1] * (len(self.batch) + 2))
         for _ in range(MOST_ROUNDS if "coef" in climbs[0] else 0):
-            before, start = _height(climbs), best_of(*climbs)[0]
+            before, start = heights_of(climbs[1]).max(0), best_of(*climbs)[0]
             end = best_of(*self._climbed(start["cov"][None]))[0]["coef"]
             coef = end + strides * (end - start["coef"])
             theta = np.linalg.solve(basis.basis, coef - basis.centre)
             climbs = _with_best(climbs, self._climbed(self._cov_at(theta)))
-            if not (_height(climbs) > before + 1e-9).any():
+            if not (heights_of(climbs[1]).max(0) > before + 1e-9).any():
                 break
         return climbs
